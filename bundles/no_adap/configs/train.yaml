@@ -1,0 +1,93 @@
+# Train a source model. Override any setting on the command line, as in `--epochs 50`.
+dataset_dir: null         # a folder with images/ and labels/, or a datalist with a fixed split
+output_dir: null          # gets model.pt; after a kill, the same command resumes
+augmentation: robust      # or paper: affine only
+network_name: UNet        # or BasicUNet, DynUNet, SegResNet, AttentionUnet
+network_args: null        # MONAI's arguments for it, on top of our defaults
+loss: dice_ce             # or cross_entropy (the papers'), dice_focal, or a component with a _target_
+epochs: null              # of 100 steps each; null is 24 on a CPU and 200 on a GPU
+batch_size: 16
+learning_rate: 0.003
+max_grid: 128             # most pixels across the typical field of view
+plane: axial              # how to slice near-isotropic scans; others are sliced as acquired
+validation_fraction: 0.1
+val_interval: 4
+overwrite: false
+seed: 0
+device: auto
+bundle_root: .
+
+folder: {_target_: common.training.check_output, output_dir: "@output_dir", overwrite: "@overwrite"}
+split:
+  _target_: common.training.split_subjects
+  _requires_: "@folder"
+  dataset_dir: "@dataset_dir"
+  validation_fraction: "@validation_fraction"
+  seed: "@seed"
+network_def:
+  _target_: common.training.plan_model
+  split: "@split"
+  network: "@network_name"
+  network_args: "@network_args"
+  max_grid: "@max_grid"
+  plane: "@plane"
+  seed: "@seed"
+network: {_target_: common.training.place, network: "@network_def", device: "@device"}
+torch_device: {_target_: common.settings.as_device, device: "@device"}
+
+train:
+  preprocessing:
+    _target_: Compose
+    transforms:
+      - {_target_: common.LoadScand, keys: image}
+      - {_target_: common.ToModelGridd, keys: image, label_key: label, card: $@network.card}
+      - {_target_: ToTensord, keys: [image, label], track_meta: false}
+  dataset: {_target_: Dataset, data: $@split.training, transform: "@train#preprocessing"}
+  dataloader:
+    _target_: common.training.SliceBatches
+    dataset: "@train#dataset"
+    card: $@network.card
+    augmentation: "@augmentation"
+    batch_size: "@batch_size"
+    device: "@device"
+  inferer: {_target_: common.training.TunedInferer}
+  handlers:
+    - {_target_: common.training.OneCycle}
+    - {_target_: common.training.Validation, validator: "@validate#evaluator", interval: "@val_interval"}
+    - _target_: common.training.ModelWriter
+      folder: "@folder"
+      stage: source
+      subjects: "@train#dataset#data"
+      settings: {augmentation: "@augmentation", loss: "@loss", batch_size: "@batch_size", learning_rate: "@learning_rate"}
+      seed: "@seed"
+      overwrite: "@overwrite"
+    - {_target_: common.training.TrainingProgress}
+  trainer:
+    _target_: SupervisedTrainer
+    device: "@torch_device"
+    max_epochs: {_target_: common.training.count_epochs, epochs: "@epochs", device: "@device", on_cpu: 24, on_gpu: 200}
+    epoch_length: 100
+    loss_function: {_target_: common.training.make_loss, loss: "@loss"}
+    network: "@network"
+    optimizer: {_target_: common.training.make_optimizer, network: "@network", learning_rate: "@learning_rate"}
+    train_data_loader: "@train#dataloader"
+    inferer: "@train#inferer"
+    train_handlers: "@train#handlers"
+    decollate: false
+
+validate:
+  dataset: {_target_: CacheDataset, data: $@split.validation, transform: "@train#preprocessing", progress: false}
+  dataloader: {_target_: DataLoader, dataset: "@validate#dataset"}
+  inferer: {_target_: common.SourceInferer}
+  key_metric: {validation_dice: {_target_: common.training.validation_dice}}
+  evaluator:
+    _target_: SupervisedEvaluator
+    device: "@torch_device"
+    val_data_loader: "@validate#dataloader"
+    network: "@network"
+    inferer: "@validate#inferer"
+    key_val_metric: "@validate#key_metric"
+    decollate: false
+
+run:
+  - {_target_: common.launch, workflow: "train::trainer"}

@@ -1,0 +1,41 @@
+"""Adapt a medical segmentation model to one unlabelled scan. These are the names that the bundles' configs use."""
+
+from .adaptation.handlers import LearningRateSchedule, MomentEstimator, StepProgress, Trace
+from .data.cohort import CohortDataset, list_subjects
+from .data.transforms import AttachTagsd, LoadScand, TakeReportd, ToMaskd, ToModelGridd
+from .errors import InputError
+from .evaluator import CohortEvaluator
+from .inferers import AdaptationInferer, SourceInferer
+from .launcher import launch
+from .losses import MomentPenalty, RatioKL, Targets, Term, WeightedEntropy
+from .model.file import Model, load_model
+from .reporting.writer import ResultWriter
+from .version import __version__
+
+__all__ = [
+    "AdaptationInferer",
+    "AttachTagsd",
+    "CohortDataset",
+    "CohortEvaluator",
+    "InputError",
+    "LearningRateSchedule",
+    "LoadScand",
+    "Model",
+    "MomentEstimator",
+    "MomentPenalty",
+    "RatioKL",
+    "ResultWriter",
+    "SourceInferer",
+    "StepProgress",
+    "TakeReportd",
+    "Targets",
+    "Term",
+    "ToMaskd",
+    "ToModelGridd",
+    "Trace",
+    "WeightedEntropy",
+    "__version__",
+    "launch",
+    "list_subjects",
+    "load_model",
+]

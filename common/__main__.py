@@ -1,0 +1,17 @@
+"""`tta-bundles`: the jobs that `python -m monai.bundle run` cannot do."""
+
+import fire
+
+from .demo import demo
+from .errors import InputError
+
+
+def main() -> None:
+    try:
+        fire.Fire({"demo": demo}, name="tta-bundles")
+    except InputError as error:
+        raise SystemExit(f"error: {error}") from None
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,38 @@
+"""Set a network's normalization layers up for adaptation."""
+
+import torch
+from torch import nn
+from torch.nn.modules.batchnorm import _NormBase
+
+from ..errors import InputError
+
+
+def free_norms(network: nn.Module, device: torch.device) -> list[nn.Parameter]:
+    """Freeze all but the scales and biases of the normalization layers, in place, and return those.
+
+    BatchNorm and InstanceNorm forget the source's statistics, so they use their input's. The network stays in eval
+    mode, so dropout stays off. A layer without a scale or bias is given the identity's.
+    """
+    network.eval().requires_grad_(False)
+    parameters = []
+    for layer in network.modules():
+        if isinstance(layer, _NormBase):
+            layer.running_mean = layer.running_var = None
+            layer.track_running_stats = False
+            shape: tuple[int, ...] = (layer.num_features,)
+        elif isinstance(layer, nn.GroupNorm):
+            shape = (layer.num_channels,)
+        elif isinstance(layer, nn.LayerNorm):
+            shape = layer.normalized_shape
+        else:
+            continue
+        for name, identity in (("weight", 1.0), ("bias", 0.0)):
+            if getattr(layer, name) is None:
+                setattr(layer, name, nn.Parameter(torch.full(shape, identity, device=device)))
+            parameters.append(getattr(layer, name).requires_grad_())
+    if not parameters:
+        raise InputError(
+            f"{type(network).__name__} has no BatchNorm, InstanceNorm, GroupNorm or LayerNorm layer to adapt. "
+            "If it is a TorchScript module, pass the network that it was made from."
+        )
+    return parameters

@@ -1,0 +1,36 @@
+"""Which slices hold which class: as the user says, or as a cleaned prediction does."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..shape import main_components
+from .slices import Scan
+
+COMPONENT_SHARE = 0.3  # smaller pieces than this share of the largest are taken for false positives
+AREA_SHARE = 0.1  # a slice holds a class when it has this share of the class's prior area
+
+
+def estimate_tags(masks: Tensor, prior: Tensor) -> Tensor:
+    """Boolean (N, K) tags from hard (N, K, H, W) masks, once each class is rid of its small 3D components."""
+    present = np.ones(masks.shape[:2], bool)
+    for k, ratio in enumerate(prior[1:].tolist(), 1):
+        cleaned = main_components(masks[:, k].cpu().numpy(), COMPONENT_SHARE)
+        present[:, k] = cleaned.mean((1, 2)) >= AREA_SHARE * ratio
+    return torch.from_numpy(present).to(masks.device)
+
+
+def given_tags(scan: Scan) -> dict[int, Tensor]:
+    """By output channel, the (N,) tags that came with the scan."""
+    return {int(k): torch.tensor(tags, device=scan.slices.device) for k, tags in scan.notes.get("tags", {}).items()}
+
+
+def describe_tags(present: Tensor, scan: Scan) -> dict[str, dict]:
+    """For the report: where each class's tags came from, and its inclusive ranges in the file's own slice order."""
+    in_file = (present.flip(0) if scan.notes.get("reversed") else present).cpu().numpy()
+    described = {}
+    for k in range(1, present.shape[1]):
+        edges = np.flatnonzero(np.diff(in_file[:, k], prepend=False, append=False)).reshape(-1, 2)
+        source = scan.notes["tags_source"] if str(k) in scan.notes.get("tags", {}) else "estimated"
+        described[scan.name(k)] = {"source": source, "slices": (edges - [0, 1]).tolist()}
+    return described

@@ -1,0 +1,1 @@
+"""Find, read, normalize and write scans."""

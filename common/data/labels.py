@@ -1,0 +1,50 @@
+"""Read ground truth onto its scan's grid."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from nibabel.affines import apply_affine, voxel_sizes
+from scipy import ndimage
+
+from ..errors import InputError
+from .nifti import read_volume
+
+
+def read_codes(path: Path, shape: Sequence[int], affine: np.ndarray) -> np.ndarray:
+    """A label file's integer values, on the (X, Y, Z) grid of its scan."""
+    voxels, own_affine = read_volume(path)
+    if len(voxels) != 1 or not np.isfinite(voxels).all():
+        raise InputError(f"'{path}' must hold one finite label per voxel, but has NaN or a fourth axis. Fix the file.")
+    codes = np.rint(voxels[0]).astype(np.int32)
+    to_label = np.linalg.inv(own_affine) @ affine
+    if codes.shape == tuple(shape) and np.allclose(_corners(to_label, shape), _corners(np.eye(4), shape), atol=0.1):
+        return codes
+    # The two boxes must agree to within a voxel of the coarser grid.
+    corners, slack = _corners(to_label, shape), np.maximum(1, np.abs(to_label[:3, :3]).sum(1))
+    if np.any(np.abs([corners.min(0) + 0.5, corners.max(0) + 0.5 - codes.shape]) > slack):
+        raise InputError(
+            f"'{path}' does not cover the same space as its scan: the label is {_grid(codes.shape, own_affine)}, and "
+            f"the scan {_grid(shape, affine)}. Check that they are a pair, or resample the label onto the scan."
+        )
+    return ndimage.affine_transform(codes, to_label, output_shape=tuple(shape), order=0, mode="nearest")
+
+
+def read_classes(path: Path, shape: Sequence[int], affine: np.ndarray, codes: Sequence[int]) -> np.ndarray:
+    """A label file as indices into a model's `codes`."""
+    values = read_codes(path, shape, affine)
+    if unknown := np.setdiff1d(np.unique_values(values), codes).tolist():
+        raise InputError(
+            f"'{path}' has the label value {unknown[0]}, and the model knows only {list(codes)}. "
+            "Relabel the file, or use the checkpoint for this task."
+        )
+    return np.searchsorted(codes, values).astype(np.uint8)
+
+
+def _corners(affine: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    return apply_affine(affine, list(itertools.product(*((-0.5, size - 0.5) for size in shape))))
+
+
+def _grid(shape: Sequence[int], affine: np.ndarray) -> str:
+    return f"{tuple(shape)} voxels of {voxel_sizes(affine).round(2).tolist()} mm from {affine[:3, 3].round(1).tolist()}"

@@ -1,0 +1,165 @@
+"""Each method as a MONAI `Inferer`, the one object that `monai.bundle run`, MONAI Label and plain Python all call."""
+
+import copy
+import json
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from monai.data import MetaTensor
+from monai.inferers import Inferer
+from nibabel.affines import voxel_sizes
+from torch import Tensor, nn
+
+from .adaptation.loop import Handler, adapt
+from .adaptation.norms import free_norms
+from .adaptation.priors import known_areas, prior_ratios
+from .adaptation.profiles import PROFILES
+from .adaptation.quality import judge
+from .adaptation.slices import Scan, hard_masks, predict
+from .adaptation.tags import describe_tags, estimate_tags, given_tags
+from .data.transforms import get_notes
+from .errors import InputError
+from .losses import Targets, Term
+from .precision import channels_last
+from .settings import as_choice, as_count
+
+
+class SourceInferer(Inferer):
+    """Segment a volume slice by slice with a 2D network as it is. The adapting inferers override `prepare`.
+
+    Called on one subject of shape (1, C, H, W, slices), it returns (1, K, H, W, slices) class probabilities as a
+    `MetaTensor` whose `meta["report"]` is a JSON string. It works on a copy: the caller's network never changes.
+
+    Args:
+        profile: `fast` or `paper`.
+        method: the name that the report gives.
+    """
+
+    def __init__(self, *, profile: str = "fast", seed: int = 0, method: str = "no_adap") -> None:
+        self.profile = as_choice("profile", profile, PROFILES)
+        self.seed = as_count("seed", seed)
+        self.method = method
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that decides the mask, beside the scan, its tags and the network."""
+        return {"profile": self.profile.name}
+
+    def check(self, network: nn.Module) -> None:
+        """Raise an `InputError` if these settings cannot work with the network, whatever the scan."""
+
+    def prepare(self, network: nn.Module, scan: Scan) -> tuple[Tensor, dict[str, Any]]:
+        """Adapt the private `network` or the scan; return the slices to segment and entries for the report."""
+        return scan.slices, {}
+
+    def __call__(self, inputs: Tensor, network: nn.Module) -> MetaTensor:  # type: ignore[override]
+        if inputs.ndim != 5 or len(inputs) != 1:
+            raise InputError(f"expected one subject of shape (1, C, H, W, slices), but got {tuple(inputs.shape)}.")
+        self.check(network)
+        start, tuned = time.perf_counter(), self.profile.tuned
+        # Tensors made in inference mode can never take part in a backward pass, so leave it before copying anything.
+        with torch.inference_mode(False), torch.no_grad(), torch.autocast(inputs.device.type, enabled=False):
+            scan = _as_scan(inputs, network)
+            private = self._copy(network, inputs.device)
+            slices, entries = self.prepare(private, scan)
+            probs = predict(private, slices, tuned=tuned)
+            warnings = scan.notes.get("warnings", [])
+            if not probs.sum().isfinite():
+                private, slices = self._copy(network, inputs.device), scan.slices
+                probs = predict(private, slices, tuned=tuned)
+                if not probs.sum().isfinite():
+                    raise InputError("the network's output is not finite. Check its weights, and the scan for NaN.")
+                warnings.append("Adaptation gave a non-finite loss, so this is the unadapted prediction.")
+            quality, doubts = judge(private, slices, probs, scan, tuned=tuned)
+        report = {"method": self.method, "seconds": time.perf_counter() - start, "steps": 0, "quality": quality}
+        report |= {"warnings": warnings + doubts}
+        report |= {key: scan.notes[key] for key in ("slice_axis", "non_finite_voxels") if key in scan.notes}
+        result = MetaTensor(probs.movedim(0, 3)[None])
+        if isinstance(inputs, MetaTensor):
+            result.copy_meta_from(inputs)
+        result.meta["report"] = json.dumps(json.loads(json.dumps(report | entries), parse_constant=lambda _: None))
+        return result
+
+    def _copy(self, network: nn.Module, device: torch.device) -> nn.Module:
+        private = copy.deepcopy(network).to(device).eval()
+        return channels_last(private) if self.profile.tuned else private
+
+
+class AdaptationInferer(SourceInferer):
+    """Fit the normalization layers to the subject by minimizing a list of loss terms, then segment it.
+
+    Args:
+        terms: the loss.
+        handlers: attached to each subject's ignite engine, in order.
+        priors: mean area in mm² on a slice that holds the class, by class name or code (by output channel for a
+            network without a card). They replace the card's.
+        steps: a number of optimizer steps, instead of the profile's.
+    """
+
+    def __init__(
+        self,
+        *,
+        terms: Sequence[Term],
+        handlers: Sequence[Handler] = (),
+        priors: Mapping[Any, float] | None = None,
+        steps: int | None = None,
+        profile: str = "fast",
+        seed: int = 0,
+        method: str = "custom",
+    ) -> None:
+        super().__init__(profile=profile, seed=seed, method=method)
+        self.terms, self.handlers, self.priors = terms, handlers, priors
+        if not any(term.late for term in terms):
+            self.profile = replace(self.profile, late_epochs=0)
+        if steps is not None:
+            self.profile = self.profile.with_steps(as_count("steps", steps, least=1))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | {
+            "schedule": vars(self.profile),
+            "terms": [repr(term) for term in self.terms],
+            "handlers": [repr(handler) for handler in self.handlers],
+            "priors": self.priors,
+        }
+
+    def check(self, network: nn.Module) -> None:
+        known_areas(self.priors, getattr(network, "card", None))
+
+    def prepare(self, network: nn.Module, scan: Scan) -> tuple[Tensor, dict[str, Any]]:
+        parameters = free_norms(network, scan.slices.device)
+        tagged, given = any(term.tagged for term in self.terms), given_tags(scan)
+        masks = None
+        if scan.card is None or (tagged and len(given) < len(scan.card.structures)):
+            masks = hard_masks(predict(network, scan.slices, tuned=self.profile.tuned))
+        prior, described = prior_ratios(known_areas(self.priors, scan.card), scan, masks)
+        present = prior.new_ones(len(scan.slices), len(prior), dtype=torch.bool)
+        entries: dict[str, Any] = {"priors": described}
+        if tagged:
+            present = present if masks is None else estimate_tags(masks, prior)
+            for k, tags in given.items():
+                present[:, k] = tags
+            entries["tags"] = describe_tags(present, scan)
+        return scan.slices, entries | adapt(
+            network,
+            parameters,
+            scan.slices,
+            Targets(prior, present),
+            terms=self.terms,
+            handlers=self.handlers,
+            profile=self.profile,
+            seed=self.seed,
+        )
+
+
+def _as_scan(inputs: Tensor, network: nn.Module) -> Scan:
+    rows, columns, across = 1.0, 1.0, 1.0
+    voxels = inputs
+    if isinstance(inputs, MetaTensor):
+        rows, columns, across = voxel_sizes(inputs.affine.reshape(4, 4).cpu().numpy()).tolist()
+        voxels = inputs.as_tensor()
+    slices = voxels[0].detach().movedim(3, 0).to(torch.float32, memory_format=torch.contiguous_format, copy=True)
+    return Scan(slices, (across, rows, columns), get_notes(inputs), getattr(network, "card", None))

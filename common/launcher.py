@@ -1,0 +1,58 @@
+"""The `run` item of every bundle."""
+
+import ctypes
+import platform
+import re
+import traceback
+
+from monai.bundle import ConfigParser
+
+from .errors import InputError, describe, root_cause
+from .settings import suggest
+
+# Top-level ids that MONAI itself looks up, so that no other item has to refer to them.
+_HOST_IDS = {"_meta_", "bundle_root", "imports", "initialize", "run", "finalize", "save_execute_config"}
+
+
+def launch(workflow: str) -> None:
+    """Build and run a workflow of the calling config, and end with one plain line if the user's input is wrong.
+
+    MONAI wraps a component's exception before any item that refers to the component runs, and ignores overrides that
+    it does not know. So this takes the workflow's id instead of a reference, and builds it under its own guard.
+
+    Args:
+        workflow: the id of the evaluator or trainer.
+    """
+    keep_freed_memory()
+    parser = _calling_parser()
+    try:
+        _refuse_unknown_settings(parser.get(), {workflow.split("::")[0]})
+        parser.get_parsed_content(workflow).run()
+    except Exception as error:
+        if isinstance(root_cause(error), InputError | OSError):
+            raise SystemExit(f"error: {describe(error)}") from None
+        raise
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each large tensor back to the kernel, only to fault it in again on the next step.
+
+    This holds for the whole process, so only the command line asks for it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        m_trim_threshold, m_mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(m_trim_threshold, 2**29)
+        libc.mallopt(m_mmap_threshold, 2**25)
+
+
+def _calling_parser() -> ConfigParser:
+    """MONAI hands a component only its own arguments; the parser that is building it is further up the stack."""
+    owners = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None))
+    return next(owner for owner in owners if isinstance(owner, ConfigParser))
+
+
+def _refuse_unknown_settings(config: dict, known: set[str]) -> None:
+    known = known | set(re.findall(r"@(\w+)", str(config)))
+    for key in config.keys() - known - _HOST_IDS:
+        raise InputError(f"this bundle has no setting '{key}'.{suggest(key, known)} See the top of its config file.")

@@ -1,0 +1,110 @@
+"""The loss terms of shape-guided entropy minimization (Bateson, Lombaert and Ben Ayed, MICCAI 2022).
+
+A term maps the (B, K, H, W) class probabilities of a batch of slices, and what is expected of them, to a scalar.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from .moments import MOMENTS, class_ratio
+from .settings import as_choice, as_number
+
+FLOOR = 1e-10  # under every logarithm
+PAPER_GRID = 256  # pixels across the slices that the paper's λ was set for
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What is expected of some slices of one subject. Class 0 is the background.
+
+    Attributes:
+        prior: (K,) class ratios of a slice that contains every class.
+        present: (B, K) tags, true where a slice contains a class.
+        moments: by name, the subject's (K, 2) target moments M̄; NaN for a class that has none yet.
+    """
+
+    prior: Tensor
+    present: Tensor
+    moments: dict[str, Tensor] = field(default_factory=dict)
+
+    def __getitem__(self, slices: Tensor) -> "Targets":
+        return replace(self, present=self.present[slices])
+
+    @property
+    def ratios(self) -> Tensor:
+        """(B, K) tagged ratios R̄: 0 for an absent class, and the background takes up the rest."""
+        foreground = self.prior[1:] * self.present[:, 1:]
+        return torch.cat([1 - foreground.sum(1, keepdim=True), foreground], 1)
+
+
+class Term(ABC):
+    """One term of the adaptation loss."""
+
+    late: ClassVar[bool] = False  # joins the loss only in the schedule's second phase
+    tagged: ClassVar[bool] = True  # reads `Targets.present`
+
+    @abstractmethod
+    def __call__(self, probs: Tensor, targets: Targets) -> Tensor: ...
+
+
+@dataclass
+class WeightedEntropy(Term):
+    """Mean over pixels of −Σ_k ν_k s_k log s_k, with ν_k ∝ 1 / R̄_k from the untagged prior, summing to 1."""
+
+    tagged: ClassVar[bool] = False
+
+    def __call__(self, probs: Tensor, targets: Targets) -> Tensor:
+        weights = targets.prior.reciprocal()
+        entropy = -(probs * (probs + FLOOR).log()).mean((0, 2, 3))
+        return (weights * entropy).sum() / weights.sum()
+
+
+@dataclass
+class RatioKL(Term):
+    """Mean over slices of KL(R ‖ R̄), between the predicted and the tagged class ratios (Eq. 2)."""
+
+    weight: float = 1.0
+
+    def __post_init__(self) -> None:
+        self.weight = as_number("weight", self.weight)
+
+    def __call__(self, probs: Tensor, targets: Targets) -> Tensor:
+        ratios = class_ratio(probs)
+        return self.weight * (ratios * ((ratios + FLOOR).log() - (targets.ratios + FLOOR).log())).sum(1).mean()
+
+
+@dataclass
+class MomentPenalty(Term):
+    """λ · [|M − M̄| − band]₊², summed over the foreground classes present and both axes; mean over slices (Eq. 4).
+
+    Lengths are scaled to the paper's grid, so that λ has the same effect on any other.
+
+    Attributes:
+        moment: `centroid` or `distance_to_centroid`.
+        weight: λ.
+        tolerance: the band's half-width, as a share of the radius of a disc with the class's prior area.
+    """
+
+    late: ClassVar[bool] = True
+
+    moment: str
+    weight: float = 1e-4
+    tolerance: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.describe = as_choice("moment", self.moment, MOMENTS)
+        self.weight = as_number("weight", self.weight)
+        self.tolerance = as_number("tolerance", self.tolerance)
+
+    def __call__(self, probs: Tensor, targets: Targets) -> Tensor:
+        pixels = probs.shape[2] * probs.shape[3]
+        target = targets.moments[self.moment][1:]
+        band = self.tolerance * (targets.prior[1:, None] * pixels / math.pi).sqrt()
+        excess = ((self.describe(probs[:, 1:]) - target.nan_to_num()).abs() - band).relu()
+        active = targets.present[:, 1:, None] & target.isfinite()
+        return self.weight * PAPER_GRID**2 / pixels * (excess.square() * active).sum((1, 2)).mean()

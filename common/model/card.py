@@ -1,0 +1,93 @@
+"""The card: everything about a model but its weights, as plain data."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ..errors import InputError
+from ..settings import suggest
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Structure:
+    """A foreground class, and its shape in the training labels.
+
+    Attributes:
+        code: its value in label files and masks.
+        area_mm2: mean area on the slices that contain it: the class-ratio prior.
+        log_size_mean: mean over subjects of `shape.log_size`.
+        log_size_std: its standard deviation.
+    """
+
+    code: int
+    name: str
+    area_mm2: float
+    log_size_mean: list[float]
+    log_size_std: list[float]
+
+
+@dataclass(frozen=True)
+class Window:
+    """The intensity rule of a CT model: clip to [low, high] HU, subtract `mean`, divide by `std`."""
+
+    low: float
+    high: float
+    mean: float
+    std: float
+
+
+@dataclass(frozen=True)
+class Card:
+    """What it takes to rebuild a network and to show it a scan the way it saw its training scans.
+
+    Attributes:
+        network: a name in `networks.NETWORKS`.
+        network_args: its keyword arguments.
+        channels: channels of a scan.
+        structures: the foreground classes; output channel k is `structures[k - 1]`.
+        frame: unit vectors in RAS space along a training slice's rows, its columns and its normal.
+        spacing: in-plane pixel size in mm.
+        grid: size of a training slice. Smaller slices are padded to it; larger ones are never cropped.
+        divisor: the network needs slice sizes that are multiples of this.
+        window: the CT rule, or None to standardize each scan by itself.
+        training: how the model was trained, for people to read.
+    """
+
+    network: str
+    network_args: dict[str, Any]
+    channels: int
+    structures: list[Structure]
+    frame: list[list[float]]
+    spacing: float
+    grid: list[int]
+    divisor: int
+    window: Window | None
+    training: dict[str, Any]
+
+    @property
+    def codes(self) -> list[int]:
+        """The label code of each output channel."""
+        return [0, *(structure.code for structure in self.structures)]
+
+    def index(self, name_or_code: object) -> int:
+        """The output channel of a foreground class, given its name in any letter case or its code."""
+        wanted = " ".join(str(name_or_code).replace("_", " ").lower().split())
+        for k, structure in enumerate(self.structures, 1):
+            if wanted in (structure.name.replace("_", " ").lower(), str(structure.code), f"{structure.code}.0"):
+                return k
+        known = ", ".join(f"{s.name} ({s.code})" for s in self.structures)
+        hint = suggest(wanted, (s.name for s in self.structures))
+        raise InputError(f"the model has no class '{name_or_code}'; its classes are {known}.{hint}")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **asdict(self)}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Card":
+        fields = dict(data)
+        if (version := fields.pop("format_version")) != FORMAT_VERSION:
+            raise InputError(f"it has format {version}, and this release reads {FORMAT_VERSION}. Upgrade tta-bundles.")
+        fields["structures"] = [Structure(**structure) for structure in fields["structures"]]
+        fields["window"] = fields["window"] and Window(**fields["window"])
+        return cls(**fields)

@@ -1,0 +1,38 @@
+"""Run a network in the fastest layout and precision that the hardware has."""
+
+import torch
+from monai.inferers import Inferer
+from torch import Tensor, nn
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the device computes in bfloat16 natively. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def channels_last(network: nn.Module) -> nn.Module:
+    """Store a 2D network's weights channels-last, in place."""
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def forward(network: nn.Module, images: Tensor, *, tuned: bool) -> Tensor:
+    """The network's float32 output for (B, C, H, W) images, whatever autocast region the caller is in.
+
+    With `tuned`, the input is channels-last and the arithmetic is bfloat16 where that is native.
+    """
+    if tuned:
+        images = images.contiguous(memory_format=torch.channels_last)
+    low = tuned and has_bfloat16(images.device)
+    # Autocast's weight cache would hide optimizer steps.
+    with torch.autocast(images.device.type, torch.bfloat16, enabled=low, cache_enabled=False):
+        output = network(images)
+    return output.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
+
+
+class TunedInferer(Inferer):
+    """One tuned forward pass, for training. MONAI's own `amp` covers CUDA only."""
+
+    def __call__(self, inputs: Tensor, network: nn.Module) -> Tensor:  # type: ignore[override]
+        return forward(network, inputs, tuned=True)

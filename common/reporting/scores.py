@@ -1,0 +1,43 @@
+"""`metrics.csv` and `metrics_summary.csv`. Masks are scored from their files, after all of them are written."""
+
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from nibabel.affines import voxel_sizes
+
+from ..data.labels import read_classes
+from ..data.nifti import read_volume
+from ..model.card import Card
+from .metrics import DISTANCES, score
+from .tables import Table
+
+METRICS = ["subject", "class", "dice", *DISTANCES, "note"]
+MEANS = ["class", "dice", *DISTANCES, "rows", "rows_in_dice", "rows_in_distances", "left_out"]
+
+
+def score_subject(mask: Path, label: Path, card: Card) -> list[dict[str, Any]]:
+    """One row per class."""
+    (codes,), affine = read_volume(mask)
+    truth = read_classes(label, codes.shape, affine, card.codes)
+    return [
+        {"class": structure.name, **score(codes == structure.code, truth == k, voxel_sizes(affine))}
+        for k, structure in enumerate(card.structures, 1)
+    ]
+
+
+def means(metrics: Table) -> list[dict[str, Any]]:
+    """The mean of each class and of all, with the number of rows behind it and why any are not."""
+    rows = metrics.read()
+    groups = {name: [row for row in rows if row["class"] == name] for name in dict.fromkeys(r["class"] for r in rows)}
+    result = []
+    for name, group in [*groups.items(), ("all classes", rows)]:
+        values = {column: [float(row[column]) for row in group if row[column]] for column in ("dice", *DISTANCES)}
+        notes = [row["note"] for row in group if row["note"]]
+        result.append(
+            {"class": name, "rows": len(group), "rows_in_dice": len(values["dice"])}
+            | {"rows_in_distances": len(values[DISTANCES[0]])}
+            | {"left_out": "; ".join(f"{notes.count(note)} {note}" for note in sorted(set(notes)))}
+            | {column: fmean(numbers) for column, numbers in values.items() if numbers}
+        )
+    return result

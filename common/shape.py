@@ -1,0 +1,26 @@
+"""Measurements of hard 3D masks, shaped (slices, rows, columns)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+
+def log_size(mask: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
+    """Logarithms of a non-empty mask's volume (mm³) and of its standard deviation along each axis (mm)."""
+    spreads = []
+    for axis, step in enumerate(spacing):
+        counts = mask.sum(tuple({0, 1, 2} - {axis}))
+        variance = np.cov(np.arange(len(counts)), aweights=counts, ddof=0) + 1 / 12  # a voxel has a width of its own
+        spreads.append(step * np.sqrt(variance))
+    return np.log([mask.sum() * np.prod(spacing), *spreads])
+
+
+def main_components(mask: np.ndarray, share: float) -> np.ndarray:
+    """The mask without the connected components that are smaller than `share` of its largest."""
+    components, count = ndimage.label(mask)
+    if count < 2:
+        return mask
+    sizes = np.bincount(components.ravel())
+    sizes[0] = 0
+    return (sizes >= share * sizes.max())[components]

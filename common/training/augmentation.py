@@ -1,0 +1,76 @@
+"""Random changes to a batch of normalized (B, C, H, W) slices, drawn per slice from torch's global generator.
+
+They work on whole batches, on the training device: slice-by-slice transforms cost as much as the network's own step.
+"""
+
+import math
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Augmentation = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+
+
+def affine(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Turn by up to 20°, zoom by up to 28 %, shear a little, and move by up to 8 % of the slice."""
+    count, _, rows, columns = images.shape
+    angle, zoom = math.radians(20) * _uniform(images, count), (0.25 * _uniform(images, count, 1, 1)).exp()
+    turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(count, 2, 2)
+    aspect = images.new_tensor([[1, rows / columns], [columns / rows, 1]])  # grid coordinates span −1 to 1 on each axis
+    linear = aspect * (zoom * turn + 0.06 * _uniform(images, count, 2, 2))
+    matrix = torch.cat([linear, 0.16 * _uniform(images, count, 2, 1)], 2)
+    grid = F.affine_grid(matrix, list(images.shape), align_corners=False)
+    return (
+        F.grid_sample(images, grid, "bilinear", "border", align_corners=False),
+        F.grid_sample(labels.float(), grid, "nearest", "border", align_corners=False),
+    )
+
+
+def bias_field(images: Tensor) -> Tensor:
+    """Multiply by a smooth field, as a receive coil does."""
+    low = images.amin((2, 3), keepdim=True)
+    coarse = 0.5 * _uniform(images, len(images), 1, 4, 4)
+    return low + (images - low) * F.interpolate(coarse, images.shape[2:], mode="bicubic", align_corners=True).exp()
+
+
+def intensity_curve(images: Tensor, knots: int = 6) -> Tensor:
+    """Map each slice's range through a rising, piecewise-linear curve."""
+    low, high = images.amin((2, 3), keepdim=True), images.amax((2, 3), keepdim=True)
+    rises = (1.2 * _uniform(images, *images.shape[:2], knots)).exp()
+    levels = F.pad((rises / rises.sum(2, keepdim=True)).cumsum(2), (1, 0))
+    position = ((images - low) / (high - low).clamp(min=1e-6) * knots).flatten(2)
+    left = position.long().clamp(max=knots - 1)
+    curved = torch.lerp(levels.gather(2, left), levels.gather(2, left + 1), position - left)
+    return low + (high - low) * curved.view_as(images)
+
+
+def random_convolution(images: Tensor) -> Tensor:
+    """Blend with a copy that went through a random 3 × 3 filter of unit gain: another sharpness and texture."""
+    planes = images.flatten(0, 1)[None]
+    kernels = 0.3 * _uniform(images, planes.shape[1], 1, 3, 3)
+    kernels += (1 - kernels.sum((2, 3), keepdim=True)) / 9
+    filtered = F.conv2d(F.pad(planes, (1, 1, 1, 1), mode="replicate"), kernels, groups=len(kernels)).view_as(images)
+    return torch.lerp(images, filtered, _uniform(images, len(images), 1, 1, 1))
+
+
+def noise(images: Tensor) -> Tensor:
+    """Change the gain and offset, and add Gaussian noise."""
+    gain, offset, level = _uniform(images, 3, len(images), 1, 1, 1)
+    return images * (0.3 * gain).exp() + 0.3 * offset + 0.2 * level * torch.randn_like(images)
+
+
+def robust(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """`affine`, then each change of appearance on half of the slices."""
+    images, labels = affine(images, labels)
+    for change in (intensity_curve, bias_field, random_convolution, noise):
+        images = change(images).where(_uniform(images, len(images), 1, 1, 1) > 0, images)
+    return images, labels
+
+
+AUGMENTATIONS: dict[str, Augmentation] = {"robust": robust, "paper": affine}
+
+
+def _uniform(like: Tensor, *shape: int) -> Tensor:
+    return like.new_empty(shape).uniform_(-1, 1)

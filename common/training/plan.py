@@ -1,0 +1,145 @@
+"""Work a model's card out from its training scans."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from nibabel.affines import voxel_sizes
+
+from ..data.geometry import PLANES, Slicing, acquired_axis, directions, nearest_plane
+from ..data.intensity import fit_window, in_hounsfield_units, sample
+from ..data.labels import read_codes
+from ..data.nifti import read_volume
+from ..data.subjects import Subject
+from ..errors import InputError
+from ..model.card import Card, Structure
+from ..model.file import Model
+from ..model.networks import build_network, find_divisor, with_defaults
+from ..settings import as_choice, as_count
+from ..shape import log_size
+from .split import Split
+
+MAX_CLASSES = 255
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What planning keeps of one subject, so that its memory does not grow with the size of the scans.
+
+    Attributes:
+        everywhere: a sample of the intensities.
+        labelled: a sample of those inside the structures.
+        sizes: by label code, how many slices across each array axis hold it, and its `log_size` in file order.
+    """
+
+    image: str
+    channels: int
+    shape: tuple[int, ...]
+    affine: np.ndarray
+    everywhere: np.ndarray
+    labelled: np.ndarray
+    sizes: dict[int, tuple[list[int], np.ndarray]]
+
+
+def plan_model(
+    *,
+    split: Split,
+    network: str = "UNet",
+    network_args: dict[str, Any] | None = None,
+    max_grid: int = 128,
+    plane: str = "axial",
+    seed: int = 0,
+) -> Model:
+    """An untrained model whose card fits the training subjects.
+
+    Args:
+        max_grid: the typical field of view is resampled to at most this many pixels across.
+        plane: how to slice when the scans are near-isotropic, and so have no acquired slices.
+    """
+    args = with_defaults(network, network_args)
+    max_grid, default_frame = as_count("max_grid", max_grid, least=32), as_choice("plane", plane, PLANES)
+    surveys = [_survey(subject, split.names) for subject in split.training]
+    channels, codes = _channels(surveys), sorted({code for survey in surveys for code in survey.sizes})
+    if not codes:
+        raise InputError(f"every training label is empty, '{split.training[0]['label']}' for one. Check the export.")
+
+    frame = _frame(surveys, default_frame)
+    axes = [list(Slicing.find(survey.affine, survey.shape, frame).axes) for survey in surveys]
+    spacings = np.array([voxel_sizes(survey.affine)[order] for survey, order in zip(surveys, axes, strict=True)])
+    shapes = np.array([np.array(survey.shape)[order] for survey, order in zip(surveys, axes, strict=True)])
+    extent = np.median(spacings * shapes, 0)[:2]
+    spacing = float(max(np.median(spacings[:, :2]), extent.max() / max_grid))
+    divisor = find_divisor(build_network(network, args, channels=channels, classes=len(codes) + 1), channels)
+    is_ct = channels == 1 and all(in_hounsfield_units(survey.everywhere) for survey in surveys)
+
+    card = Card(
+        network=network,
+        network_args=args,
+        channels=channels,
+        structures=[_structure(code, split.names.get(code, f"label {code}"), surveys, axes) for code in codes],
+        frame=frame.tolist(),
+        spacing=spacing,
+        grid=[max(2, math.ceil(round(mm / spacing) / divisor)) * divisor for mm in extent],
+        divisor=divisor,
+        window=fit_window([s.everywhere for s in surveys], [s.labelled for s in surveys]) if is_ct else None,
+        training={},
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(as_count("seed", seed))
+        return Model(card)
+
+
+def _survey(subject: Subject, names: dict[int, str]) -> Survey:
+    voxels, affine = read_volume(Path(subject["image"]))
+    values = read_codes(Path(subject["label"]), voxels.shape[1:], affine)
+    codes = sorted(set(np.unique_values(values).tolist()) - {0})
+    if len(codes) > MAX_CLASSES or min(codes, default=0) < 0:
+        raise InputError(
+            f"'{subject['label']}' has {len(codes)} values from {codes[0]} to {codes[-1]}; a label has at most "
+            f"{MAX_CLASSES}, none negative. Check that images and labels are not swapped."
+        )
+    if names and (unnamed := [code for code in codes if code not in names]):
+        raise InputError(
+            f"'{subject['label']}' has the label value {unnamed[0]}, and the data set names only {sorted(names)}. "
+            "Relabel the file, or add the value to `labels` in dataset.json."
+        )
+    sizes = {}
+    for code in codes:
+        mask = values == code
+        slices = [int(mask.any(tuple({0, 1, 2} - {axis})).sum()) for axis in range(3)]
+        sizes[code] = slices, log_size(mask, voxel_sizes(affine))
+    samples = sample(voxels[0], 20_000), sample(voxels[0][values > 0], 20_000)
+    return Survey(subject["image"], len(voxels), values.shape, affine, *samples, sizes)
+
+
+def _channels(surveys: list[Survey]) -> int:
+    ((usual, _),) = Counter(survey.channels for survey in surveys).most_common(1)
+    for survey in surveys:
+        if survey.channels != usual:
+            raise InputError(f"'{survey.image}' has {survey.channels} channels, and most scans {usual}. Remove it.")
+    return usual
+
+
+def _frame(surveys: list[Survey], default: np.ndarray) -> np.ndarray:
+    """The axes of the scan whose acquired slices are the most typical, or `default` if most scans have none."""
+    acquired = [(s, axis) for s in surveys if (axis := acquired_axis(s.affine, s.shape)) is not None]
+    if 2 * len(acquired) < len(surveys):
+        return default
+    normals = np.array([directions(survey.affine)[axis] for survey, axis in acquired])
+    typical, axis = acquired[np.abs(normals @ normals.T).sum(1).round(6).argmax()]
+    return Slicing.find(typical.affine, typical.shape, nearest_plane(typical.affine, axis)).frame(typical.affine)
+
+
+def _structure(code: int, name: str, surveys: list[Survey], axes: list[list[int]]) -> Structure:
+    area, slices, log_sizes = 0.0, 0, []
+    for survey, (rows, columns, across) in zip(surveys, axes, strict=True):
+        if code in survey.sizes:
+            counts, size = survey.sizes[code]
+            area += math.exp(size[0]) / voxel_sizes(survey.affine)[across]
+            slices += counts[across]
+            log_sizes.append(size[[0, 1 + across, 1 + rows, 1 + columns]])
+    return Structure(code, name, float(area / slices), np.mean(log_sizes, 0).tolist(), np.std(log_sizes, 0).tolist())
