@@ -12,6 +12,7 @@ from .reporting.tables import Table
 from .settings import as_output_dir
 
 MARKER = "SYNTHETIC.txt"
+SMALL = {"network_args": {"channels": [16, 24, 32], "strides": [2, 2]}, "learning_rate": 0.01, "batch_size": 8}
 
 
 def demo(output_dir: str = "demo") -> None:
@@ -31,7 +32,16 @@ def demo(output_dir: str = "demo") -> None:
     unshifted = write_site(folder / "source_test", SOURCE, subjects=4, seed=1)
     shifted = write_site(folder / "target_test", TARGET, subjects=4, seed=2)
     model = folder / "model"
-    run_bundle("no_adap", "train", dataset_dir=source, output_dir=model, augmentation="paper", epochs=4, overwrite=True)
+    run_bundle(
+        "no_adap",
+        "train",
+        dataset_dir=source,
+        output_dir=model,
+        augmentation="paper",
+        epochs=4,
+        overwrite=True,
+        **SMALL,
+    )
 
     print(f"\nMean Dice (%) on 4 SYNTHETIC subjects, with estimated tags\n{'method':<14}{'scanner':<10}Dice")
     print(f"{'no_adap':<14}{'source':<10}{_dice('no_adap', model, unshifted, folder / 'results' / 'unshifted'):.1f}")

@@ -22,6 +22,7 @@ def free_norms(network: nn.Module, device: torch.device) -> list[nn.Parameter]:
             shape: tuple[int, ...] = (layer.num_features,)
         elif isinstance(layer, nn.GroupNorm):
             shape = (layer.num_channels,)
+            layer.register_forward_pre_hook(_contiguous_if_constant)
         elif isinstance(layer, nn.LayerNorm):
             shape = layer.normalized_shape
         else:
@@ -36,3 +37,8 @@ def free_norms(network: nn.Module, device: torch.device) -> list[nn.Parameter]:
             "If it is a TorchScript module, pass the network that it was made from."
         )
     return parameters
+
+
+def _contiguous_if_constant(_: nn.Module, args: tuple[torch.Tensor]) -> torch.Tensor:
+    """On the CPU, torch 2.13 segfaults in GroupNorm's backward for a channels-last input that needs no gradient."""
+    return args[0] if args[0].requires_grad else args[0].contiguous()

@@ -130,10 +130,11 @@ class Grid:
         """Resample the result of `slicing.apply` to the model's spacing."""
         return _resize(laid_out, self.resampled, "nearest-exact" if labels else "bilinear")
 
-    def pad(self, volume: Tensor, value: float) -> Tensor:
+    def pad(self, volume: Tensor) -> Tensor:
+        """Repeat the edge, as training's augmentation does. A black frame would skew the subject's statistics."""
         top, left = self.margins
         bottom, right = np.subtract(self.padded, self.resampled) - self.margins
-        return F.pad(volume, (0, 0, left, right, top, bottom), value=value)
+        return F.pad(volume.movedim(3, 0), (left, right, top, bottom), "replicate").movedim(0, 3)
 
     def restore(self, volume: Tensor) -> Tensor:
         """Interpolate a padded volume of real values back onto the file's own grid."""

@@ -43,7 +43,7 @@ def fit_window(everywhere: list[np.ndarray], labelled: list[np.ndarray]) -> Wind
 def normalize(volume: Tensor, grid: Grid, card: Card) -> tuple[Tensor, dict[str, Any]]:
     """Take a laid-out (C, rows, columns, slices) scan to the model's grid and range; also return notes for the report.
 
-    Clipping comes before resampling, which would smear outliers. Padding and non-finite voxels become background.
+    Clipping comes before resampling, which would smear outliers. Non-finite voxels become background.
     """
     notes: dict[str, Any] = {
         "warnings": [],
@@ -60,7 +60,7 @@ def normalize(volume: Tensor, grid: Grid, card: Card) -> tuple[Tensor, dict[str,
             result = _standardize(channel, values, grid, max(card.grid))
             if window:
                 notes["warnings"].append("The model was trained on CT, and this scan is not in Hounsfield units.")
-        channels.append(grid.pad(result, float(result.min())))
+        channels.append(grid.pad(result))
     return torch.cat(channels), notes
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from nibabel.openers import ImageOpener
 
 from ..errors import InputError, describe
 from ..files import atomic
@@ -17,7 +18,7 @@ _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns; an
 def read_volume(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """A file's float32 (C, X, Y, Z) voxels, and the affine from their indices to RAS space in mm."""
     try:
-        image: Any = nib.load(path)
+        image = _open(path)
         if math.prod(image.shape) > MAX_VOXELS:
             raise InputError(f"'{path}' claims {image.shape} voxels; the limit is {MAX_VOXELS:,}. Crop it.")
         voxels = image.get_fdata(dtype=np.float32)
@@ -33,7 +34,7 @@ def read_volume(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 def write_volume(path: Path, voxels: np.ndarray, *, like: Path) -> None:
     """Write (C, X, Y, Z) voxels with the geometry of the file `like`, and none of its other header fields."""
-    source: Any = nib.load(like)
+    source = _open(like)
     array = voxels[0].reshape(source.shape[:3]) if len(voxels) == 1 else np.moveaxis(voxels, 0, 3)
     image = type(source)(array, None)
     image.header["pixdim"][:4] = source.header["pixdim"][:4]
@@ -43,3 +44,11 @@ def write_volume(path: Path, voxels: np.ndarray, *, like: Path) -> None:
             image.header[field] = source.header[field]
     with atomic(path) as partial:
         image.to_filename(partial)
+
+
+def _open(path: Path) -> Any:
+    """`nib.load`, which cannot open an extension in mixed case such as `.Nii`."""
+    with ImageOpener(str(path)) as file:
+        is_nifti2 = nib.Nifti2Header.may_contain_header(file.read(nib.Nifti2Header.sizeof_hdr))
+    kind = nib.Nifti2Image if is_nifti2 else nib.Nifti1Image
+    return kind.from_file_map(kind.make_file_map({"image": str(path)}), mmap=False)

@@ -69,7 +69,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def read_datalist(path: Path, section: str) -> list[Subject]:
-    """One section of a Decathlon datalist, whose paths are relative to the datalist; empty if it has no such section."""
+    """One section of a Decathlon datalist, whose paths are relative to it; empty if it has no such section."""
     entries = [{"image": e} if isinstance(e, str) else e for e in read_json(path).get(section) or []]
     files = []
     for entry in entries:

@@ -14,16 +14,14 @@ SHAPE, SPACING = (64, 64, 12), (2.0, 2.0, 8.0)
 
 @dataclass(frozen=True)
 class Scanner:
-    """The brightness of the body and of each structure, in the order of `LABELS`; then the flaws of its images."""
+    """The brightness of each of `LABELS`, and the noise's standard deviation."""
 
     brightness: tuple[float, float, float, float]
     noise: float
-    blur: float
-    bright_spots: int
 
 
-SOURCE = Scanner(brightness=(0.45, 0.15, 1.0, 0.8), noise=0.03, blur=0.5, bright_spots=0)
-TARGET = Scanner(brightness=(0.5, 0.3, 0.72, 0.68), noise=0.05, blur=0.8, bright_spots=4)
+SOURCE = Scanner(brightness=(0.45, 0.15, 1.0, 0.8), noise=0.03)
+TARGET = Scanner(brightness=(0.15, 0.05, 1.0, 0.6), noise=0.08)
 
 
 def make_subject(rng: np.random.Generator, scanner: Scanner) -> tuple[np.ndarray, np.ndarray]:
@@ -37,9 +35,7 @@ def make_subject(rng: np.random.Generator, scanner: Scanner) -> tuple[np.ndarray
 
     texture = ndimage.gaussian_filter(rng.normal(size=SHAPE), (2.5, 2.5, 0))
     image = np.take(scanner.brightness, label) + 0.06 * texture / texture.std() * (label == 0)
-    for angle in rng.uniform(0, 2 * np.pi, scanner.bright_spots):
-        image += 1.5 * np.exp(-((np.hypot(x - 0.8 * np.cos(angle), y - 0.8 * np.sin(angle)) / 0.1) ** 4))
-    image = ndimage.gaussian_filter(image, (scanner.blur, scanner.blur, 0)) + rng.normal(0, scanner.noise, SHAPE)
+    image = ndimage.gaussian_filter(image, (0.5, 0.5, 0)) + rng.normal(0, scanner.noise, SHAPE)
     return (1000 * image.clip(0)).astype(np.int16), label.astype(np.uint8)
 
 

@@ -87,7 +87,7 @@ class ToModelGridd(MapTransform, InvertibleTransform):
         result = {**data, key: volume}
         if self.label_key is not None:
             classes = torch.from_numpy(read_classes(Path(data[self.label_key]), shape, affine, self.card.codes))
-            result[self.label_key] = grid.pad(grid.resample(grid.slicing.apply(classes[None]), labels=True), 0)
+            result[self.label_key] = grid.pad(grid.resample(grid.slicing.apply(classes[None]), labels=True))
         return result
 
     def inverse(self, data: Data) -> Data:
