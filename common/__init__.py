@@ -5,7 +5,7 @@ from .data.cohort import CohortDataset, list_subjects
 from .data.transforms import AttachTagsd, LoadScand, TakeReportd, ToMaskd, ToModelGridd
 from .errors import InputError
 from .evaluator import CohortEvaluator
-from .inferers import AdaptationInferer, SourceInferer
+from .inferers import AdaptationInferer, CloneInferer, SourceInferer
 from .launcher import launch
 from .losses import MomentPenalty, RatioKL, Targets, Term, WeightedEntropy
 from .model.file import Model, load_model
@@ -15,6 +15,7 @@ from .version import __version__
 __all__ = [
     "AdaptationInferer",
     "AttachTagsd",
+    "CloneInferer",
     "CohortDataset",
     "CohortEvaluator",
     "InputError",

@@ -7,7 +7,7 @@ from monai.bundle import ConfigWorkflow
 
 _PACKAGE = Path(__file__).parent
 BUNDLES = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parent / "bundles"
-METHODS = ("no_adap", "tent", "ttas_r", "ttas_rc", "ttas_rd")
+METHODS = ("no_adap", "tent", "ttas_r", "ttas_rc", "ttas_rd", "latent_clone", "ssda_minus")
 
 
 def run_bundle(name: str, config: str = "inference", **settings: Any) -> None:

@@ -17,16 +17,17 @@ def channels_last(network: nn.Module) -> nn.Module:
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def forward(network: nn.Module, images: Tensor, *, tuned: bool) -> Tensor:
-    """The network's float32 output for (B, C, H, W) images, whatever autocast region the caller is in.
+def precision(device: torch.device, *, tuned: bool) -> torch.autocast:
+    """A region in bfloat16 if `tuned` and native, else in float32, whatever region the caller is in."""
+    # Autocast's weight cache would hide optimizer steps.
+    return torch.autocast(device.type, torch.bfloat16, enabled=tuned and has_bfloat16(device), cache_enabled=False)
 
-    With `tuned`, the input is channels-last and the arithmetic is bfloat16 where that is native.
-    """
+
+def forward(network: nn.Module, images: Tensor, *, tuned: bool) -> Tensor:
+    """The network's float32 output for (B, C, H, W) images. With `tuned`, it works channels-last."""
     if tuned:
         images = images.contiguous(memory_format=torch.channels_last)
-    low = tuned and has_bfloat16(images.device)
-    # Autocast's weight cache would hide optimizer steps.
-    with torch.autocast(images.device.type, torch.bfloat16, enabled=low, cache_enabled=False):
+    with precision(images.device, tuned=tuned):
         output = network(images)
     return output.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
 

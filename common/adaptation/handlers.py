@@ -7,6 +7,7 @@ import torch
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
+from ..errors import InputError
 from ..moments import MOMENTS, class_ratio
 from ..settings import as_choice, as_number
 from .loop import Run
@@ -46,7 +47,8 @@ class MomentEstimator:
         self.threshold = as_number("threshold", self.threshold)
 
     def attach(self, engine: Engine) -> None:
-        targets = _run(engine).targets
+        if (targets := _run(engine).targets) is None:
+            raise InputError("MomentEstimator needs class predictions, which this loop does not make. Remove it.")
         latest = targets.prior.new_full((*targets.present.shape, 2), torch.nan)
 
         @engine.on(Events.ITERATION_COMPLETED)
@@ -69,13 +71,14 @@ class Trace:
         losses: list[torch.Tensor] = []
         moments: list[dict[str, torch.Tensor]] = []
         engine.add_event_handler(Events.ITERATION_COMPLETED, lambda e: losses.append(e.state.output["losses"]))
-        engine.add_event_handler(Events.EPOCH_COMPLETED, lambda: moments.append(dict(run.targets.moments)))
+        current = run.targets.moments if run.targets else {}
+        engine.add_event_handler(Events.EPOCH_COMPLETED, lambda: moments.append(dict(current)))
 
         @engine.on(Events.COMPLETED)
         def report() -> None:
             per_epoch = torch.stack([epoch.mean(0) for epoch in torch.stack(losses).chunk(len(moments))])
             run.report["trace"] = {"losses": per_epoch.tolist()} | {
-                name: torch.stack([epoch[name][1:] for epoch in moments]).tolist() for name in run.targets.moments
+                name: torch.stack([epoch[name][1:] for epoch in moments]).tolist() for name in current
             }
 
 
@@ -84,8 +87,10 @@ class StepProgress:
     """Count the steps on a terminal."""
 
     def attach(self, engine: Engine) -> None:
-        run = _run(engine)
-        steps = (run.profile.epochs + run.profile.late_epochs) * run.profile.epoch_length(len(run.targets.present))
+        engine.add_event_handler(Events.STARTED, self._start)
+
+    def _start(self, engine: Any) -> None:
+        steps = engine.state.max_epochs * engine.state.epoch_length
         bar = tqdm(total=steps, desc="adapting", unit="step", leave=False, disable=None)
         engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: bar.update())
         engine.add_event_handler(Events.COMPLETED, lambda: bar.close())

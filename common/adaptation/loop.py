@@ -1,6 +1,6 @@
-"""The one adaptation loop. Methods differ only in their loss terms and handlers."""
+"""The one adaptation loop. Methods differ in what they minimize, and in their handlers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -13,6 +13,8 @@ from ..precision import forward
 from .profiles import Profile
 from .slices import shuffled
 
+Objective = Callable[[Any, int], dict[str, Tensor]]
+
 
 class Handler(Protocol):
     def attach(self, engine: Engine) -> None: ...
@@ -20,17 +22,51 @@ class Handler(Protocol):
 
 @dataclass
 class Run:
-    """One subject's adaptation, as `engine.state.run`. Handlers are shared between subjects, so all state is here.
+    """One run of the loop, as `engine.state.run`. Handlers are shared between subjects, so all state is here.
 
     Attributes:
-        targets: for all the slices.
+        targets: for all the slices, in the shape-moment methods.
         report: handlers may add entries for the subject's report.
     """
 
     profile: Profile
     optimizer: torch.optim.Optimizer
-    targets: Targets
+    targets: Targets | None = None
     report: dict[str, Any] = field(default_factory=dict)
+
+
+def minimize(
+    objective: Objective,
+    parameters: Sequence[Tensor],
+    batches: Iterator[Any],
+    *,
+    profile: Profile,
+    handlers: Sequence[Handler],
+    epoch_length: int = 1,
+    targets: Targets | None = None,
+) -> dict[str, Any]:
+    """Run Adam on `parameters`, in place, and return entries for the report.
+
+    Args:
+        objective: maps a batch and the epoch to tensors, among them the `losses` to sum. Handlers find them in
+            `engine.state.output`.
+    """
+    optimizer = torch.optim.Adam(parameters, profile.learning_rate, weight_decay=profile.weight_decay, fused=True)
+
+    @torch.enable_grad()
+    def step(engine: Engine, batch: Any) -> dict[str, Tensor]:
+        output = objective(batch, engine.state.epoch)
+        optimizer.zero_grad()
+        output["losses"].sum().backward()
+        optimizer.step()
+        return {name: tensor.detach() for name, tensor in output.items()}
+
+    engine = Engine(step)
+    engine.state.run = run = Run(profile, optimizer, targets)  # type: ignore[attr-defined]
+    for handler in handlers:
+        handler.attach(engine)
+    engine.run(batches, max_epochs=profile.epochs + profile.late_epochs, epoch_length=epoch_length)
+    return {"steps": engine.state.iteration, **run.report}
 
 
 def adapt(
@@ -44,27 +80,16 @@ def adapt(
     profile: Profile,
     seed: int,
 ) -> dict[str, Any]:
-    """Minimize the sum of `terms` over `parameters`, in place, and return entries for the report.
+    """Minimize the sum of `terms` on the network's `probs` for batches of slice indices."""
 
-    For handlers, `engine.state.batch` holds slice indices and `engine.state.output` their `probs` and the `losses`.
-    """
-    optimizer = torch.optim.Adam(parameters, profile.learning_rate, weight_decay=profile.weight_decay, fused=True)
-    run = Run(profile, optimizer, targets)
-
-    @torch.enable_grad()
-    def step(engine: Engine, batch: Tensor) -> dict[str, Any]:
+    def objective(batch: Tensor, epoch: int) -> dict[str, Tensor]:
         probs = forward(network, slices[batch], tuned=profile.tuned).softmax(1)
-        expected, late = run.targets[batch], engine.state.epoch > profile.epochs
+        expected, late = targets[batch], epoch > profile.epochs
         losses = [term(probs, expected) if late or not term.late else probs.new_zeros(()) for term in terms]
-        optimizer.zero_grad()
-        torch.stack(losses).sum().backward()
-        optimizer.step()
-        return {"probs": probs.detach(), "losses": torch.stack(losses).detach()}
+        return {"probs": probs, "losses": torch.stack(losses)}
 
-    engine = Engine(step)
-    engine.state.run = run  # type: ignore[attr-defined]
-    for handler in handlers:
-        handler.attach(engine)
     batches = shuffled(len(slices), profile.batch_size, torch.Generator().manual_seed(seed))
-    engine.run(batches, max_epochs=profile.epochs + profile.late_epochs, epoch_length=profile.epoch_length(len(slices)))
-    return {"steps": engine.state.iteration, **run.report}
+    length = profile.epoch_length(len(slices))
+    return minimize(
+        objective, parameters, batches, profile=profile, handlers=handlers, epoch_length=length, targets=targets
+    )

@@ -141,11 +141,13 @@ def _covered(spans: list[list[int]], volume: MetaTensor) -> np.ndarray:
 
 
 class TakeReportd(MapTransform):
-    """Copy the inferer's report to `data["result"]`. Goes ahead of `Invertd`, which replaces the prediction's meta."""
+    """Take from a prediction's meta, which `Invertd` replaces, the report as `result` and the `clone`, if any."""
 
     def __call__(self, data: Data) -> Data:
         (key,) = self.keys
-        return {**data, "result": json.loads(data[key].meta["report"])}
+        meta = data[key].meta
+        clone = {"clone": MetaTensor(meta["clone"])} if "clone" in meta else {}
+        return {**data, "result": json.loads(meta["report"]), **clone}
 
 
 class ToMaskd(MapTransform):

@@ -51,7 +51,9 @@ class Card:
         grid: size of a training slice. Smaller slices are padded to it; larger ones are never cropped.
         divisor: the network needs slice sizes that are multiples of this.
         window: the CT rule, or None to standardize each scan by itself.
-        training: how the model was trained, for people to read.
+        training: by stage, how the model was trained, for people to read.
+        vae: the keyword arguments of its `EdgeVAE`, if it has one.
+        finetuned_on: `clones` or `scans`, if it has a second segmenter that was fine-tuned on target labels.
     """
 
     network: str
@@ -64,6 +66,8 @@ class Card:
     divisor: int
     window: Window | None
     training: dict[str, Any]
+    vae: dict[str, Any] | None = None
+    finetuned_on: str | None = None
 
     @property
     def codes(self) -> list[int]:

@@ -1,5 +1,6 @@
 """`model.pt`: the flat state dict of a `Model`, with its card as extra state."""
 
+import copy
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,25 @@ from ..files import atomic, sha256
 from ..settings import as_path
 from .card import Card
 from .networks import build_network
+from .vae import EdgeVAE
 
 DEFAULT_CHECKPOINT = Path(__file__).parents[1] / "pretrained" / "prostate.pt"
 
 
 class Model(nn.Module):
-    """A 2D segmentation network with the card that describes it. Maps (B, C, H, W) slices to logits."""
+    """A 2D segmentation network with the card that describes it. Maps (B, C, H, W) slices to logits.
+
+    Later training stages add `vae` and `finetuned` beside the source `segmenter`, which they never change.
+    """
 
     def __init__(self, card: Card) -> None:
         super().__init__()
         self.card = card
-        self.sha256: str | None = None  # of the file that it was loaded from
+        self.path: str | None = None  # of the file that it was loaded from
+        self.sha256: str | None = None
         self.segmenter = build_network(card.network, card.network_args, channels=card.channels, classes=len(card.codes))
+        self.vae = EdgeVAE(card.channels, **card.vae) if card.vae else None
+        self.finetuned = copy.deepcopy(self.segmenter) if card.finetuned_on else None
 
     def forward(self, slices: Tensor) -> Tensor:
         return self.segmenter(slices)
@@ -50,7 +58,7 @@ def load_model(checkpoint: str | Path | None = None) -> Model:
             f"checkpoint '{path}' is damaged, or is not a model.pt from one of our train.yaml ({type(error).__name__})."
             " Copy it again, or train one with bundles/no_adap/configs/train.yaml."
         ) from error
-    model.sha256 = sha256(path)
+    model.path, model.sha256 = str(path), sha256(path)
     return model.eval()
 
 

@@ -25,7 +25,7 @@ SUMMARY = ["subject", "status", "method", "seconds", "steps", "quality", "warnin
 
 
 class ResultWriter:
-    """Write each subject's report, mask and probabilities, then the cohort's tables.
+    """Write each subject's report, mask and any other volumes asked for, then the cohort's tables.
 
     A subject's report goes first and records what its mask depends on. That is how a later run tells work that it
     can skip or finish from files that it must leave alone.
@@ -45,6 +45,7 @@ class ResultWriter:
         self.subjects = {subject["subject"]: subject for subject in subjects}
         self.network, self.inferer = network, inferer
         self.extras = ["probabilities"] if as_flag("save_probabilities", save_probabilities) else []
+        self.extras += ["clone"] if inferer.save_clone else []
         self.overwrite = as_flag("overwrite", overwrite)
         self.scored = any("label" in subject for subject in subjects)
         self.summary = Table(self.folder / "summary.csv", SUMMARY)
@@ -68,6 +69,7 @@ class ResultWriter:
     def _paths(self, name: str) -> dict[str, Path]:
         suffix = extension(Path(self.subjects[name]["image"]))
         ends = {"report": "report.json", "pred": f"seg{suffix}", "probabilities": f"prob{suffix}"}
+        ends["clone"] = f"clone{suffix}"
         return {key: self.folder / name / f"{name}_{end}" for key, end in ends.items()}
 
     def _provenance(self, name: str) -> dict[str, Any]:

@@ -2,18 +2,27 @@
 
 from ..precision import TunedInferer
 from .batches import SliceBatches
+from .finetune import CloneSlicesd, LocalGlobalInferer, LocalGlobalLoss, add_finetuned
 from .handlers import ModelWriter, OneCycle, TrainingProgress, Validation, check_output
 from .plan import plan_model
 from .recipe import count_epochs, make_loss, make_optimizer, place, validation_dice
 from .split import split_subjects
+from .vae import ReconstructionInferer, VAELoss, add_vae
 
 __all__ = [
+    "CloneSlicesd",
+    "LocalGlobalInferer",
+    "LocalGlobalLoss",
     "ModelWriter",
     "OneCycle",
+    "ReconstructionInferer",
     "SliceBatches",
     "TrainingProgress",
     "TunedInferer",
+    "VAELoss",
     "Validation",
+    "add_finetuned",
+    "add_vae",
     "check_output",
     "count_epochs",
     "make_loss",

@@ -37,13 +37,19 @@ def bias_field(images: Tensor) -> Tensor:
 
 def intensity_curve(images: Tensor, knots: int = 6) -> Tensor:
     """Map each slice's range through a rising, piecewise-linear curve."""
-    low, high = images.amin((2, 3), keepdim=True), images.amax((2, 3), keepdim=True)
     rises = (1.2 * _uniform(images, *images.shape[:2], knots)).exp()
-    levels = F.pad((rises / rises.sum(2, keepdim=True)).cumsum(2), (1, 0))
-    position = ((images - low) / (high - low).clamp(min=1e-6) * knots).flatten(2)
-    left = position.long().clamp(max=knots - 1)
-    curved = torch.lerp(levels.gather(2, left), levels.gather(2, left + 1), position - left)
-    return low + (high - low) * curved.view_as(images)
+    return _through(images, F.pad((rises / rises.sum(2, keepdim=True)).cumsum(2), (1, 0)))
+
+
+def other_contrast(images: Tensor, knots: int = 6) -> Tensor:
+    """Map the body through a curve that may rise, fall or do both, as another sequence would. Air stays dark."""
+    slope = _uniform(images, *images.shape[:2], 1)
+    levels = slope * torch.linspace(-1, 1, knots + 1, device=images.device) + 0.5 * _uniform(
+        images, *images.shape[:2], knots + 1
+    )
+    levels = levels - levels.amin(2, keepdim=True)
+    low = images.amin((2, 3), keepdim=True)
+    return torch.lerp(low, _through(images, levels / levels.amax(2, keepdim=True)), (2 * (images - low)).clamp(max=1))
 
 
 def random_convolution(images: Tensor) -> Tensor:
@@ -61,15 +67,29 @@ def noise(images: Tensor) -> Tensor:
     return images * (0.3 * gain).exp() + 0.3 * offset + 0.2 * level * torch.randn_like(images)
 
 
-def robust(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """`affine`, then each change of appearance on half of the slices."""
-    images, labels = affine(images, labels)
-    for change in (intensity_curve, bias_field, random_convolution, noise):
+def each_on_half(images: Tensor, *changes: Callable[[Tensor], Tensor]) -> Tensor:
+    """Apply each change in turn, to its own random half of the slices."""
+    for change in changes:
         images = change(images).where(_uniform(images, len(images), 1, 1, 1) > 0, images)
-    return images, labels
+    return images
+
+
+def robust(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    images, labels = affine(images, labels)
+    return each_on_half(images, intensity_curve, bias_field, random_convolution, noise), labels
 
 
 AUGMENTATIONS: dict[str, Augmentation] = {"robust": robust, "paper": affine}
+
+
+def _through(images: Tensor, levels: Tensor) -> Tensor:
+    """Map each plane's range through (B, C, knots + 1) evenly spaced levels in [0, 1], onto the same range."""
+    knots = levels.shape[2] - 1
+    low, high = images.amin((2, 3), keepdim=True), images.amax((2, 3), keepdim=True)
+    position = ((images - low) / (high - low).clamp(min=1e-6) * knots).flatten(2)
+    left = position.long().clamp(max=knots - 1)
+    curved = torch.lerp(levels.gather(2, left), levels.gather(2, left + 1), position - left)
+    return low + (high - low) * curved.view_as(images)
 
 
 def _uniform(like: Tensor, *shape: int) -> Tensor:

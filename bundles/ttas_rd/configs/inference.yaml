@@ -42,7 +42,8 @@ postprocessing:
   _target_: Compose
   transforms:
     - {_target_: common.TakeReportd, keys: pred}
-    - {_target_: Invertd, keys: pred, orig_keys: image, transform: "@preprocessing", nearest_interp: false}
+    - {_target_: Invertd, keys: [pred, clone], orig_keys: image, transform: "@preprocessing", nearest_interp: false,
+       allow_missing_keys: true}
     - {_target_: common.ToMaskd, keys: pred, card: $@network_def.card}
 subjects:
   _target_: common.list_subjects

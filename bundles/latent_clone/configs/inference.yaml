@@ -1,0 +1,70 @@
+# Segment each slice's closest source-like clone. Override any setting on the command line, as in `--profile paper`.
+dataset_dir: null         # one scan, a folder of scans, or a datalist
+output_dir: null
+checkpoint: null          # a model.pt with a VAE; null is the shipped prostate model
+profile: fast             # or paper: the published schedule, in float32
+tags: estimated           # this method uses no tags
+distance: ssim            # or l1, l2: what the search minimizes
+steps: null               # search steps; null takes the profile's
+save_clone: false         # also write the clone that was segmented
+labels_dir: null          # ground truth, for metrics.csv
+save_probabilities: false
+overwrite: false
+seed: 0
+device: auto
+bundle_root: .
+
+inferer:
+  _target_: common.CloneInferer
+  method: latent_clone
+  profile: "@profile"
+  distance: "@distance"
+  steps: "@steps"
+  save_clone: "@save_clone"
+  seed: "@seed"
+  handlers:
+    - {_target_: common.Trace}
+    - {_target_: common.StepProgress}
+
+# From here on, every bundle is the same.
+network_def: {_target_: common.load_model, checkpoint: "@checkpoint"}
+preprocessing:
+  _target_: Compose
+  transforms:
+    - {_target_: common.LoadScand, keys: image}
+    - {_target_: common.ToModelGridd, keys: image, card: $@network_def.card}
+    - {_target_: common.AttachTagsd, keys: image, card: $@network_def.card}
+postprocessing:
+  _target_: Compose
+  transforms:
+    - {_target_: common.TakeReportd, keys: pred}
+    - {_target_: Invertd, keys: [pred, clone], orig_keys: image, transform: "@preprocessing", nearest_interp: false,
+       allow_missing_keys: true}
+    - {_target_: common.ToMaskd, keys: pred, card: $@network_def.card}
+subjects:
+  _target_: common.list_subjects
+  dataset_dir: "@dataset_dir"
+  output_dir: "@output_dir"
+  labels_dir: "@labels_dir"
+  tags: "@tags"
+  card: $@network_def.card
+results:
+  _target_: common.ResultWriter
+  output_dir: "@output_dir"
+  subjects: "@subjects"
+  network: "@network_def"
+  inferer: "@inferer"
+  save_probabilities: "@save_probabilities"
+  overwrite: "@overwrite"
+handlers: ["@results"]
+dataset: {_target_: common.CohortDataset, data: $@results.to_do(), transform: "@preprocessing"}
+evaluator:
+  _target_: common.CohortEvaluator
+  device: "@device"
+  val_data_loader: {_target_: ThreadDataLoader, dataset: "@dataset"}
+  network: "@network_def"
+  inferer: "@inferer"
+  postprocessing: "@postprocessing"
+  val_handlers: "@handlers"
+run:
+  - {_target_: common.launch, workflow: evaluator}

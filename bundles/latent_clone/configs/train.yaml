@@ -1,0 +1,94 @@
+# Add a VAE to a source model. Override any setting on the command line, as in `--epochs 50`.
+checkpoint: null          # the source model.pt; null is the shipped prostate model
+dataset_dir: null         # the images and labels that it was trained on
+output_dir: null          # gets a model.pt with both networks; after a kill, the same command resumes
+edges: true               # false leaves the edges out of the decoder (the paper's ablation)
+disguise: true            # take the code and the edges from a copy with another contrast, shading and noise
+kl_weight: 1.0
+segmentation_weight: 1.0  # of the frozen segmenter's loss on the clone; the paper has none
+epochs: null              # of 100 steps each; null is 30 on a CPU and 200 on a GPU
+batch_size: 8
+learning_rate: 0.003
+validation_fraction: 0.1
+val_interval: 4
+overwrite: false
+seed: 0
+device: auto
+bundle_root: .
+
+folder: {_target_: common.training.check_output, output_dir: "@output_dir", overwrite: "@overwrite"}
+split:
+  _target_: common.training.split_subjects
+  _requires_: "@folder"
+  dataset_dir: "@dataset_dir"
+  validation_fraction: "@validation_fraction"
+  seed: "@seed"
+network_def:
+  _target_: common.training.add_vae
+  model: {_target_: common.load_model, checkpoint: "@checkpoint"}
+  edges: "@edges"
+  seed: "@seed"
+network: {_target_: common.training.place, network: "@network_def", device: "@device"}
+torch_device: {_target_: common.settings.as_device, device: "@device"}
+
+train:
+  preprocessing:
+    _target_: Compose
+    transforms:
+      - {_target_: common.LoadScand, keys: image}
+      - {_target_: common.ToModelGridd, keys: image, label_key: label, card: $@network.card}
+      - {_target_: ToTensord, keys: [image, label], track_meta: false}
+  dataset: {_target_: Dataset, data: $@split.training, transform: "@train#preprocessing"}
+  dataloader:
+    _target_: common.training.SliceBatches
+    dataset: "@train#dataset"
+    card: $@network.card
+    augmentation: paper
+    batch_size: "@batch_size"
+    device: "@device"
+  inferer: {_target_: common.training.ReconstructionInferer, disguise: "@disguise"}
+  handlers:
+    - {_target_: common.training.OneCycle}
+    - {_target_: common.training.Validation, validator: "@validate#evaluator", interval: "@val_interval"}
+    - _target_: common.training.ModelWriter
+      folder: "@folder"
+      stage: vae
+      subjects: "@train#dataset#data"
+      settings:
+        disguise: "@disguise"
+        kl_weight: "@kl_weight"
+        segmentation_weight: "@segmentation_weight"
+        batch_size: "@batch_size"
+        learning_rate: "@learning_rate"
+      seed: "@seed"
+      overwrite: "@overwrite"
+    - {_target_: common.training.TrainingProgress}
+  trainer:
+    _target_: SupervisedTrainer
+    device: "@torch_device"
+    max_epochs: {_target_: common.training.count_epochs, epochs: "@epochs", device: "@device", on_cpu: 30, on_gpu: 200}
+    epoch_length: 100
+    loss_function: {_target_: common.training.VAELoss, kl_weight: "@kl_weight", segmentation_weight: "@segmentation_weight"}
+    network: "@network"
+    optimizer: {_target_: common.training.make_optimizer, network: "@network", learning_rate: "@learning_rate"}
+    train_data_loader: "@train#dataloader"
+    inferer: "@train#inferer"
+    train_handlers: "@train#handlers"
+    decollate: false
+
+validate:
+  dataset: {_target_: CacheDataset, data: $@split.validation, transform: "@train#preprocessing", progress: false}
+  dataloader: {_target_: DataLoader, dataset: "@validate#dataset"}
+  inferer: {_target_: common.CloneInferer}
+  key_metric: {validation_dice: {_target_: common.training.validation_dice}}
+  evaluator:
+    _target_: SupervisedEvaluator
+    device: "@torch_device"
+    val_data_loader: "@validate#dataloader"
+    network: "@network"
+    inferer: "@validate#inferer"
+    key_val_metric: "@validate#key_metric"
+    decollate: false
+
+run:
+  - {_target_: common.launch, workflow: "train::trainer"}

@@ -1,0 +1,97 @@
+# Fine-tune on a few labelled target subjects. Override any setting on the command line, as in `--epochs 10`.
+checkpoint: null          # a model.pt with a VAE; null is the shipped prostate model
+dataset_dir: null         # a folder with images/ and labels/ of one or more target subjects, or a datalist
+output_dir: null          # gets model.pt; after a kill, the same command resumes
+global_loss: true         # on whole clones
+local_loss: true          # on clones cut down to one class's dilated mask
+clone: true               # false fine-tunes on the scans themselves, as a control
+augmentation: robust      # or paper: affine only
+loss: dice_ce             # the global loss; or cross_entropy (the paper's)
+epochs: null              # of 100 steps each; null is 3 on a CPU and 10 on a GPU
+batch_size: 8
+learning_rate: 0.001
+validation_fraction: 0    # labelled target subjects are too few to hold any out
+val_interval: 4
+overwrite: false
+seed: 0
+device: auto
+bundle_root: .
+
+folder: {_target_: common.training.check_output, output_dir: "@output_dir", overwrite: "@overwrite"}
+split:
+  _target_: common.training.split_subjects
+  _requires_: "@folder"
+  dataset_dir: "@dataset_dir"
+  validation_fraction: "@validation_fraction"
+  seed: "@seed"
+network_def:
+  _target_: common.training.add_finetuned
+  model: {_target_: common.load_model, checkpoint: "@checkpoint"}
+  clone: "@clone"
+network: {_target_: common.training.place, network: "@network_def", device: "@device"}
+torch_device: {_target_: common.settings.as_device, device: "@device"}
+
+train:
+  preprocessing:
+    _target_: Compose
+    transforms:
+      - {_target_: common.LoadScand, keys: image}
+      - {_target_: common.ToModelGridd, keys: image, label_key: label, card: $@network.card}
+      - {_target_: common.training.CloneSlicesd, keys: image, network: "@network", seed: "@seed"}
+      - {_target_: ToTensord, keys: [image, label], track_meta: false}
+  dataset: {_target_: Dataset, data: $@split.training, transform: "@train#preprocessing"}
+  dataloader:
+    _target_: common.training.SliceBatches
+    dataset: "@train#dataset"
+    card: $@network.card
+    augmentation: "@augmentation"
+    batch_size: "@batch_size"
+    device: "@device"
+  inferer: {_target_: common.training.LocalGlobalInferer, global_loss: "@global_loss", local_loss: "@local_loss"}
+  handlers:
+    - {_target_: common.training.OneCycle}
+    - {_target_: common.training.Validation, validator: "@validate#evaluator", interval: "@val_interval"}
+    - _target_: common.training.ModelWriter
+      folder: "@folder"
+      stage: finetuned
+      subjects: "@train#dataset#data"
+      settings:
+        global_loss: "@global_loss"
+        local_loss: "@local_loss"
+        augmentation: "@augmentation"
+        loss: "@loss"
+        batch_size: "@batch_size"
+        learning_rate: "@learning_rate"
+      seed: "@seed"
+      overwrite: "@overwrite"
+    - {_target_: common.training.TrainingProgress}
+  trainer:
+    _target_: SupervisedTrainer
+    device: "@torch_device"
+    max_epochs: {_target_: common.training.count_epochs, epochs: "@epochs", device: "@device", on_cpu: 3, on_gpu: 10}
+    epoch_length: 100
+    loss_function: {_target_: common.training.LocalGlobalLoss, loss: "@loss", gamma: 0.5, delta: 0.5}
+    prepare_batch: {_target_: PrepareBatchExtraInput, extra_keys: label}
+    network: "@network"
+    optimizer: {_target_: common.training.make_optimizer, network: "@network", learning_rate: "@learning_rate"}
+    train_data_loader: "@train#dataloader"
+    inferer: "@train#inferer"
+    train_handlers: "@train#handlers"
+    decollate: false
+
+validate:
+  dataset: {_target_: CacheDataset, data: $@split.validation, transform: "@train#preprocessing", progress: false}
+  dataloader: {_target_: DataLoader, dataset: "@validate#dataset"}
+  inferer: {_target_: common.SourceInferer}
+  key_metric: {validation_dice: {_target_: common.training.validation_dice}}
+  evaluator:
+    _target_: SupervisedEvaluator
+    device: "@torch_device"
+    val_data_loader: "@validate#dataloader"
+    network: $@network.finetuned
+    inferer: "@validate#inferer"
+    key_val_metric: "@validate#key_metric"
+    decollate: false
+
+run:
+  - {_target_: common.launch, workflow: "train::trainer"}

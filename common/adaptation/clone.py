@@ -1,0 +1,88 @@
+"""Search the VAE's latent space for the source-like slice closest to each target slice (Basak and Yin, Eq. 8)."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from monai.losses import SSIMLoss
+from torch import Tensor
+
+from ..model.vae import EdgeVAE
+from ..precision import precision
+from .loop import Handler, minimize
+from .profiles import Profile
+
+Distance = Callable[[Tensor, Tensor], Tensor]
+
+OFFSET, RANGE = 3.0, 6.0  # SSIM compares brightness as a ratio, so standardized intensities are first made positive
+
+
+def ssim_distance(clones: Tensor, slices: Tensor) -> Tensor:
+    return SSIMLoss(2, data_range=RANGE, win_size=7, reduction="none")(clones + OFFSET, slices + OFFSET)[:, 0]
+
+
+# Each gives one value per slice.
+DISTANCES: dict[str, Distance] = {
+    "ssim": ssim_distance,
+    "l1": lambda clones, slices: (clones - slices).abs().mean((1, 2, 3)),
+    "l2": lambda clones, slices: (clones - slices).square().mean((1, 2, 3)),
+}
+
+
+@dataclass(frozen=True)
+class Search(Profile):
+    """A profile of the search. An epoch is one step.
+
+    Attributes:
+        from_encoder: start from the encoder's mean, not from a draw from N(0, I).
+        prior_weight: of the mean square of the code, added to the distance.
+    """
+
+    from_encoder: bool
+    prior_weight: float
+
+
+_STEADY = {"late_epochs": 0, "full_epochs": False, "batch_size": 16, "decay": 1, "decay_every": 1, "weight_decay": 0}
+SEARCHES = {
+    "fast": Search("fast", epochs=3, learning_rate=0.05, tuned=True, from_encoder=True, prior_weight=0.01, **_STEADY),  # type: ignore[arg-type]
+    "paper": Search("paper", epochs=50, learning_rate=0.01, tuned=False, from_encoder=False, prior_weight=0, **_STEADY),  # type: ignore[arg-type]
+}
+
+
+def find_clones(
+    vae: EdgeVAE, slices: Tensor, *, distance: Distance, search: Search, handlers: Sequence[Handler], seed: int
+) -> tuple[Tensor, dict[str, Any]]:
+    """The (N, C, H, W) clones, and entries for the report. Slices are independent, so batching changes nothing."""
+    generator = torch.Generator().manual_seed(seed)
+    batches = slices.split(search.batch_size)
+    clones, reports = zip(*(_search(vae, b, distance, search, handlers, generator) for b in batches), strict=True)
+    entries = dict(reports[0])
+    if "trace" in entries:  # a batch's losses are sums over its slices
+        entries["trace"] = {"losses": (np.sum([r["trace"]["losses"] for r in reports], 0) / len(slices)).tolist()}
+    return torch.cat(clones), entries
+
+
+def _search(
+    vae: EdgeVAE, slices: Tensor, distance: Distance, search: Search, handlers: Sequence[Handler], rng: torch.Generator
+) -> tuple[Tensor, dict[str, Any]]:
+    with precision(slices.device, tuned=search.tuned):
+        mean, _ = vae.encode(slices)
+        edges = vae.edge_features(slices)
+    start = mean if search.from_encoder else torch.stack([torch.randn(mean.shape[1:], generator=rng) for _ in mean])
+    code = start.to(slices.device, memory_format=torch.contiguous_format, copy=True).requires_grad_()
+
+    def decode() -> Tensor:
+        with precision(slices.device, tuned=search.tuned):
+            return vae.decode(code, edges).contiguous()
+
+    def objective(_batch: None, _epoch: int) -> dict[str, Tensor]:
+        prior = search.prior_weight * code.square().mean((1, 2, 3))
+        return {"losses": torch.stack([distance(decode(), slices).sum(), prior.sum()])}
+
+    report = (
+        minimize(objective, [code], itertools.repeat(None), profile=search, handlers=handlers) if search.epochs else {}
+    )
+    return decode().detach(), report
