@@ -2,6 +2,7 @@
 
 import io
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 
 from .catalog import METHODS, run_bundle
@@ -31,19 +32,16 @@ def demo(output_dir: str = "demo") -> None:
     source = write_site(folder / "source_train", SOURCE, subjects=12, seed=0)
     unshifted = write_site(folder / "source_test", SOURCE, subjects=4, seed=1)
     shifted = write_site(folder / "target_test", TARGET, subjects=4, seed=2)
-    model = folder / "model"
-    run_bundle(
-        "no_adap",
-        "train",
-        dataset_dir=source,
-        output_dir=model,
-        augmentation="paper",
-        epochs=4,
-        overwrite=True,
-        **SMALL,
-    )
+    labelled = write_site(folder / "target_train", TARGET, subjects=1, seed=3)
+    source_model, with_vae, model = (folder / "models" / name for name in ("no_adap", "latent_clone", "ssda_minus"))
+    train = partial(run_bundle, config="train", overwrite=True)
+    train("no_adap", dataset_dir=source, output_dir=source_model, augmentation="paper", epochs=4, **SMALL)
+    train("latent_clone", checkpoint=source_model, dataset_dir=source, output_dir=with_vae, epochs=3)
+    train("ssda_minus", checkpoint=with_vae, dataset_dir=labelled, output_dir=model, epochs=1)
 
-    print(f"\nMean Dice (%) on 4 SYNTHETIC subjects, with estimated tags\n{'method':<14}{'scanner':<10}Dice")
+    print(
+        f"\nMean Dice (%) on 4 SYNTHETIC subjects. No tags are given; ssda_minus had one labelled subject.\n{'method':<14}{'scanner':<10}Dice"
+    )
     print(f"{'no_adap':<14}{'source':<10}{_dice('no_adap', model, unshifted, folder / 'results' / 'unshifted'):.1f}")
     for method in METHODS:
         print(f"{method:<14}{'new':<10}{_dice(method, model, shifted, folder / 'results' / method):.1f}", flush=True)

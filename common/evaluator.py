@@ -34,8 +34,12 @@ class CohortEvaluator(SupervisedEvaluator):
         tqdm.write(f"[{self.state.iteration}/{self.state.epoch_length}] {subject}: {status}. {error}".rstrip())
         return {}  # so that this subject's probabilities are freed before the next one's are made
 
-    def run(self, global_epoch: int = 1) -> None:
-        super().run(global_epoch)
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+        if self.state.epoch_length:
+            super().run(global_epoch)
+        else:  # a rank with no subject; the others still wait for its rows
+            self.fire_event(Events.STARTED)
+            self.fire_event(Events.COMPLETED)
         errors = {subject: outcome["error"] for subject, outcome in self.state.outcomes.items() if outcome["error"]}
         for subject, error in errors.items():
             count = f"{len(errors)} of {len(self.state.outcomes)} subjects failed (see summary.csv)"

@@ -29,7 +29,10 @@ def launch(workflow: str) -> None:
         _refuse_unknown_settings(parser.get(), {workflow.split("::")[0]})
         parser.get_parsed_content(workflow).run()
     except Exception as error:
-        if isinstance(root_cause(error), InputError | OSError):
+        cause = root_cause(error)
+        if isinstance(cause, TypeError) and "unexpected keyword argument" in str(cause):  # as from `--inferer#stpes`
+            raise SystemExit(f"error: {cause}. Check that override against the config file.") from None
+        if isinstance(cause, InputError | OSError):
             raise SystemExit(f"error: {describe(error)}") from None
         raise
 

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -68,9 +69,11 @@ def as_output_dir(value: object) -> Path:
 
 
 def as_device(device: object) -> torch.device:
-    """The device that the setting names; `auto` is CUDA when present."""
+    """The device that the setting names; `auto` is CUDA when present. Under `torchrun`, each rank has its own GPU."""
     if device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    if device == "cuda" and "LOCAL_RANK" in os.environ:
+        device = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
         found = torch.device(str(device))
     except RuntimeError:

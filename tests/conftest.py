@@ -27,6 +27,21 @@ def checkpoint(source_site, tmp_path_factory):
     return folder / "model.pt"
 
 
+@pytest.fixture(scope="session")
+def vae_checkpoint(checkpoint, source_site, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vae")
+    run_bundle("latent_clone", "train", checkpoint=checkpoint, dataset_dir=source_site, output_dir=folder, epochs=2)
+    return folder / "model.pt"
+
+
+@pytest.fixture(scope="session")
+def finetuned_checkpoint(vae_checkpoint, tmp_path_factory):
+    """Fine-tuned on one shifted subject that is not in `site`."""
+    folder = write_site(tmp_path_factory.mktemp("finetuned"), TARGET, subjects=1, seed=3)
+    run_bundle("ssda_minus", "train", checkpoint=vae_checkpoint, dataset_dir=folder, output_dir=folder, epochs=1)
+    return folder / "model.pt"
+
+
 @pytest.fixture
 def model(checkpoint):
     return load_model(checkpoint)

@@ -5,6 +5,7 @@ import json
 
 import nibabel as nib
 import numpy as np
+import SimpleITK as sitk
 from monai.bundle import ConfigParser
 
 from common import LoadScand, ToModelGridd
@@ -55,3 +56,52 @@ def inferer(bundle, **settings):
     parser.read_config(BUNDLES / bundle / "configs" / "inference.yaml")
     parser.update(settings)
     return parser.get_parsed_content("inferer")
+
+
+LPS = np.diag([-1.0, -1, 1, 1])
+PATIENT = {"0010|0010": "Phantom^Synthetic", "0010|0020": "ID-7654321", "0010|0030": "19010203"}
+
+
+def to_itk(scan):
+    array, affine = np.asarray(scan.dataobj), LPS @ scan.affine
+    image = sitk.GetImageFromArray(array.swapaxes(0, 2), isVector=array.ndim == 4)
+    spacing = nib.affines.voxel_sizes(affine)
+    image.SetSpacing(spacing.tolist())
+    image.SetOrigin(affine[:3, 3].tolist())
+    image.SetDirection((affine[:3, :3] / spacing).ravel().tolist())
+    return image
+
+
+def save_itk(path, scan):
+    image = to_itk(scan)
+    image.SetMetaData("PatientName", PATIENT["0010|0010"])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sitk.WriteImage(image, path.with_suffix(path.suffix.lower()))
+    return path.with_suffix(path.suffix.lower()).rename(path)
+
+
+def load_itk(path):
+    image = sitk.ReadImage(path)
+    affine = nib.affines.from_matvec(np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing(), image.GetOrigin())
+    return nib.Nifti1Image(sitk.GetArrayFromImage(image).swapaxes(0, 2), LPS @ affine)
+
+
+def save_dicom(folder, scan, series=1, suffix=".dcm"):
+    """Write a series whose file names and InstanceNumbers are shuffled, and return the files in slice order."""
+    image, affine, files = to_itk(scan), LPS @ scan.affine, []
+    cosines = (affine[:3, :2] / nib.affines.voxel_sizes(affine)[:2]).T.ravel()
+    folder.mkdir(parents=True, exist_ok=True)
+    for k, number in enumerate(np.random.default_rng(0).permutation(scan.shape[2])):
+        plane = sitk.GetImageFromArray(sitk.GetArrayViewFromImage(image)[k])
+        plane.SetSpacing(image.GetSpacing()[:2])
+        tags = PATIENT | {"0008|0060": "MR", "0020|000e": f"1.2.3.{series}", "0020|0011": series, "0020|0013": number}
+        for tag, values in {"0020|0032": (affine @ [0, 0, k, 1])[:3], "0020|0037": cosines}.items():
+            tags[tag] = "\\".join(f"{value:.6f}" for value in values)
+        for tag, value in tags.items():
+            plane.SetMetaData(tag, str(value))
+        writer = sitk.ImageFileWriter()
+        writer.KeepOriginalImageUIDOn()
+        writer.SetFileName(str(folder / "slice.dcm"))
+        writer.Execute(plane)
+        files.append((folder / "slice.dcm").rename(folder / f"S{series}I{number}{suffix}"))
+    return files

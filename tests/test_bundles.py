@@ -24,8 +24,9 @@ def command_line(bundle, cwd, *arguments):
 
 
 @pytest.mark.parametrize("bundle", METHODS)
-def test_the_real_command_line_needs_only_two_flags(bundle, site, tmp_path):
-    result = command_line(bundle, tmp_path, "--dataset_dir", scan_path(site), "--output_dir", "out")
+def test_the_real_command_line_runs_from_any_folder(bundle, site, finetuned_checkpoint, tmp_path):
+    checkpoint = ["--checkpoint", finetuned_checkpoint] if bundle == "ssda_minus" else []
+    result = command_line(bundle, tmp_path, "--dataset_dir", scan_path(site), "--output_dir", "out", *checkpoint)
     assert result.returncode == 0, result.stdout
     assert mask(tmp_path / "out").shape == voxels(scan_path(site)).shape
     assert report(tmp_path / "out")["method"] == bundle
@@ -42,7 +43,8 @@ def test_a_mistyped_option_ends_the_real_command_line_with_one_plain_line(site, 
 def test_a_bundle_is_complete(bundle):
     folder = BUNDLES / bundle
     assert (folder / "LICENSE").read_bytes() == (BUNDLES.parent / "LICENSE").read_bytes()
-    assert bundle in (folder / "docs" / "README.md").read_text()
+    assert bundle in (folder / "docs" / "README.md").read_text("utf-8")
+    assert all(path.read_bytes().isascii() for path in folder.glob("configs/*")), "MONAI reads in the locale's encoding"
     metadata = json.loads((folder / "configs" / "metadata.json").read_text())
     assert metadata["version"] == __version__
     assert __version__ in metadata["changelog"]
@@ -144,6 +146,7 @@ def test_a_prior_in_mm2_steers_its_class(segment, site):
         ({"steps": 2.5}, "whole number"),
         ({"save_probabilities": "perhaps"}, "must be one of"),
         ({"device": "cuda:99"}, "GPUs"),
+        ({"inferer#stpes": 3}, "argument 'stpes'"),
     ],
 )
 def test_a_wrong_setting_is_refused_before_anything_is_written(settings, message, segment, site, tmp_path):

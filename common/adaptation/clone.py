@@ -21,7 +21,7 @@ OFFSET, RANGE = 3.0, 6.0  # SSIM compares brightness as a ratio, so standardized
 
 
 def ssim_distance(clones: Tensor, slices: Tensor) -> Tensor:
-    return SSIMLoss(2, data_range=RANGE, win_size=7, reduction="none")(clones + OFFSET, slices + OFFSET)[:, 0]
+    return SSIMLoss(2, data_range=RANGE, reduction="none")(clones + OFFSET, slices + OFFSET)[:, 0]
 
 
 # Each gives one value per slice.

@@ -9,7 +9,7 @@ from monai.data import Dataset
 from ..errors import InputError, describe
 from ..model.card import Card
 from ..settings import as_output_dir, as_path
-from .subjects import Subject, find_scans, pair, read_datalist, subfolder
+from .subjects import Files, Subject, find_scans, pair, read_datalist, subfolder
 from .tags_csv import read_tags
 
 
@@ -20,10 +20,11 @@ def list_subjects(
     source = as_path("dataset_dir", dataset_dir)
     labels = None if labels_dir is None else as_path("labels_dir", labels_dir)
     scans = _scans(source, skip=[as_output_dir(output_dir), *filter(None, [labels])])
+    subjects: list[Subject]
     if labels is None:
-        subjects = [{"subject": name, "image": str(path)} for name, path in scans.items()]
+        subjects = [{"subject": name, "image": files} for name, files in scans.items()]
     elif labels.is_file() and len(scans) == 1:
-        subjects = pair(scans, dict.fromkeys(scans, labels), labels)
+        subjects = pair(scans, {name: [str(labels)] for name in scans}, labels)
     else:
         subjects = pair(scans, find_scans(subfolder(labels, "labels") or labels), labels)
 
@@ -38,12 +39,12 @@ def list_subjects(
     return [subject | {"tags": ranges.get(subject["subject"], "estimated")} for subject in subjects]
 
 
-def _scans(source: Path, skip: list[Path]) -> dict[str, Path]:
+def _scans(source: Path, skip: list[Path]) -> dict[str, Files]:
     if source.suffix.lower() != ".json":
         return find_scans(subfolder(source, "images", "imagesTs", "imagesTr") or source, skip=skip)
     for section in ("test", "testing", "validation", "training"):
         if subjects := read_datalist(source, section):
-            return {subject["subject"]: Path(subject["image"]) for subject in subjects}
+            return {subject["subject"]: subject["image"] for subject in subjects}
     raise InputError(f"'{source}' lists no scan under test, validation or training. Add some.")
 
 

@@ -2,19 +2,18 @@
 
 import itertools
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from nibabel.affines import apply_affine, voxel_sizes
 from scipy import ndimage
 
 from ..errors import InputError
-from .nifti import read_volume
+from .volumes import Source, location, read_volume
 
 
-def read_codes(path: Path, shape: Sequence[int], affine: np.ndarray) -> np.ndarray:
+def read_codes(source: Source, shape: Sequence[int], affine: np.ndarray) -> np.ndarray:
     """A label file's integer values, on the (X, Y, Z) grid of its scan."""
-    voxels, own_affine = read_volume(path)
+    (voxels, own_affine), path = read_volume(source), location(source)
     if len(voxels) != 1 or not np.isfinite(voxels).all():
         raise InputError(f"'{path}' must hold one finite label per voxel, but has NaN or a fourth axis. Fix the file.")
     codes = np.rint(voxels[0]).astype(np.int32)
@@ -31,15 +30,18 @@ def read_codes(path: Path, shape: Sequence[int], affine: np.ndarray) -> np.ndarr
     return ndimage.affine_transform(codes, to_label, output_shape=tuple(shape), order=0, mode="nearest")
 
 
-def read_classes(path: Path, shape: Sequence[int], affine: np.ndarray, codes: Sequence[int]) -> np.ndarray:
+def read_classes(source: Source, shape: Sequence[int], affine: np.ndarray, codes: Sequence[int]) -> np.ndarray:
     """A label file as indices into a model's `codes`."""
-    values = read_codes(path, shape, affine)
+    values = read_codes(source, shape, affine)
     if unknown := np.setdiff1d(np.unique_values(values), codes).tolist():
         raise InputError(
-            f"'{path}' has the label value {unknown[0]}, and the model knows only {list(codes)}. "
+            f"'{location(source)}' has the label value {unknown[0]}, and the model knows only {list(codes)}. "
             "Relabel the file, or use the checkpoint for this task."
         )
-    return np.searchsorted(codes, values).astype(np.uint8)
+    classes = np.zeros_like(values, np.uint8)
+    for k, code in enumerate(codes[1:], 1):
+        classes[values == code] = k
+    return classes
 
 
 def _corners(affine: np.ndarray, shape: Sequence[int]) -> np.ndarray:

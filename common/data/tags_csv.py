@@ -9,7 +9,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..model.card import Card
 from ..settings import suggest
-from .subjects import extension
+from .volumes import extension
 
 COLUMNS = ["subject", "class", "first_slice", "last_slice"]
 
@@ -23,7 +23,7 @@ def read_tags(path: Path, subjects: Sequence[str], card: Card) -> dict[str, Rang
     for line, (subject, structure, first, last) in _rows(path):
         try:
             key = unicodedata.normalize("NFC", subject).casefold()
-            name = names.get(key) or names.get(key.removesuffix(extension(Path(key))))
+            name = names.get(key) or names.get(key.removesuffix(extension(key)))
             if name is None:
                 raise InputError(f"dataset_dir has no subject '{subject}'.{suggest(subject, subjects)}")
             structure = card.structures[card.index(structure) - 1].name

@@ -6,7 +6,6 @@ that survives MONAI's collation and MONAI Label's lack of it.
 
 import json
 from collections.abc import Hashable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from ..model.card import Card
 from .geometry import Grid
 from .intensity import normalize
 from .labels import read_classes
-from .nifti import read_volume
+from .volumes import location, read_volume
 
 Data = Mapping[Hashable, Any]
 
@@ -37,13 +36,17 @@ def add_notes(tensor: MetaTensor, **notes: Any) -> None:
 
 
 class LoadScand(MapTransform):
-    """Read each path as a float32 (C, X, Y, Z) `MetaTensor`."""
+    """Read the file or files under each key as a float32 (C, X, Y, Z) `MetaTensor`."""
 
     def __call__(self, data: Data) -> Data:
         loaded = dict(data)
         for key in self.key_iterator(loaded):
-            voxels, affine = read_volume(Path(data[key]))
-            meta = {"filename_or_obj": str(data[key]), "original_affine": affine, "spatial_shape": voxels.shape[1:]}
+            voxels, affine = read_volume(data[key])
+            meta = {
+                "filename_or_obj": str(location(data[key])),
+                "original_affine": affine,
+                "spatial_shape": voxels.shape[1:],
+            }
             loaded[key] = MetaTensor(torch.from_numpy(voxels), torch.from_numpy(affine), meta)
         return loaded
 
@@ -86,7 +89,7 @@ class ToModelGridd(MapTransform, InvertibleTransform):
         self.push_transform(volume, extra_info={"grid": grid, "affine": scan.affine})
         result = {**data, key: volume}
         if self.label_key is not None:
-            classes = torch.from_numpy(read_classes(Path(data[self.label_key]), shape, affine, self.card.codes))
+            classes = torch.from_numpy(read_classes(data[self.label_key], shape, affine, self.card.codes))
             result[self.label_key] = grid.pad(grid.resample(grid.slicing.apply(classes[None]), labels=True))
         return result
 
@@ -117,7 +120,7 @@ class AttachTagsd(MapTransform):
         notes = get_notes(volume)
         if source == "labels":
             shape, affine = volume.meta["spatial_shape"], volume.meta["original_affine"]
-            classes = read_classes(Path(data["label"]), shape, affine, self.card.codes)
+            classes = read_classes(data["label"], shape, affine, self.card.codes)
             in_plane = tuple({0, 1, 2} - {notes["slice_axis"]})
             tags = {k: (classes == k).any(in_plane) for k in range(1, len(self.card.codes))}
         else:
@@ -146,7 +149,7 @@ class TakeReportd(MapTransform):
     def __call__(self, data: Data) -> Data:
         (key,) = self.keys
         meta = data[key].meta
-        clone = {"clone": MetaTensor(meta["clone"])} if "clone" in meta else {}
+        clone: Data = {"clone": MetaTensor(meta["clone"])} if "clone" in meta else {}
         return {**data, "result": json.loads(meta["report"]), **clone}
 
 
@@ -160,6 +163,7 @@ class ToMaskd(MapTransform):
     def __call__(self, data: Data) -> Data:
         (key,) = self.keys
         probs = data[key]
-        classes = probs.as_tensor().max(0, keepdim=True).indices  # several times faster than `argmax` on the CPU
-        mask = MetaTensor(torch.from_numpy(self.codes[classes.cpu().numpy()])).copy_meta_from(probs)
+        # In slabs, to bound the memory; `max` is several times faster than `argmax` on the CPU.
+        slabs = [self.codes[slab.max(0).indices.cpu().numpy()] for slab in probs.as_tensor().split(32, 3)]
+        mask = MetaTensor(torch.from_numpy(np.concatenate(slabs, 2)[None])).copy_meta_from(probs)
         return {**data, key: mask, "probabilities": probs}

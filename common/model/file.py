@@ -64,6 +64,5 @@ def load_model(checkpoint: str | Path | None = None) -> Model:
 
 def save_model(model: nn.Module, path: Path) -> None:
     state = {k: v.cpu().contiguous() if isinstance(v, Tensor) else v for k, v in model.state_dict().items()}
-    # Through a file object, so that torch does not record the temporary name in the archive.
-    with atomic(path) as partial, partial.open("wb") as file:
-        torch.save(state, file)
+    with atomic(path) as partial:
+        torch.save(state, partial)

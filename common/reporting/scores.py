@@ -7,7 +7,7 @@ from typing import Any
 from nibabel.affines import voxel_sizes
 
 from ..data.labels import read_classes
-from ..data.nifti import read_volume
+from ..data.volumes import Source, read_volume
 from ..model.card import Card
 from .metrics import DISTANCES, score
 from .tables import Table
@@ -16,7 +16,7 @@ METRICS = ["subject", "class", "dice", *DISTANCES, "note"]
 MEANS = ["class", "dice", *DISTANCES, "rows", "rows_in_dice", "rows_in_distances", "left_out"]
 
 
-def score_subject(mask: Path, label: Path, card: Card) -> list[dict[str, Any]]:
+def score_subject(mask: Path, label: Source, card: Card) -> list[dict[str, Any]]:
     """One row per class."""
     (codes,), affine = read_volume(mask)
     truth = read_classes(label, codes.shape, affine, card.codes)

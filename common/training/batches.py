@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from ..errors import InputError
 from ..model.card import Card
 from ..settings import as_choice, as_count, as_device
 from .augmentation import AUGMENTATIONS
@@ -29,8 +28,6 @@ class SliceBatches:
             self.images += item["image"].movedim(3, 0).contiguous()
             self.labels += item["label"].movedim(3, 0).contiguous()
         foreground = torch.stack([label.bool().any() for label in self.labels])
-        if not foreground.any():
-            raise InputError("every training label is empty. Check that the labels were exported with their values.")
         share = foreground.float().mean()
         boost = (LEAST_FOREGROUND / (1 - LEAST_FOREGROUND) * (1 - share) / share).clamp(min=1)
         self.weights = torch.where(foreground, boost, 1.0)

@@ -12,9 +12,11 @@ from ignite.engine import Engine, Events
 from tqdm import tqdm
 
 from ..data.subjects import Subject
+from ..data.volumes import fingerprint
 from ..errors import InputError
-from ..files import atomic, sha256
+from ..files import atomic
 from ..model.file import save_model
+from ..ranks import world_size
 from ..settings import as_count, as_flag, as_output_dir
 from ..version import __version__
 
@@ -71,6 +73,8 @@ class Validation:
 
 def check_output(output_dir: str | None, overwrite: bool) -> Path:
     """The output folder, unless training would replace a model there."""
+    if world_size() > 1:
+        raise InputError(f"training uses one process, but torchrun started {world_size()}. Start it with python -m.")
     folder = as_output_dir(output_dir)
     if not as_flag("overwrite", overwrite) and (folder / "model.pt").exists():
         raise InputError(f"'{folder / 'model.pt'}' exists. Choose another output_dir, or pass --overwrite true.")
@@ -95,7 +99,7 @@ class ModelWriter:
         self.seed, self.overwrite = as_count("seed", seed), as_flag("overwrite", overwrite)
         self.settings = json.loads(json.dumps(settings, default=lambda value: type(value).__name__))
         self.settings |= {"seed": self.seed, "subjects": len(subjects), "version": __version__}
-        self.data = sha256(*(Path(s[key]) for s in subjects for key in ("image", "label") if key in s))
+        self.data = [fingerprint(subject[key]) for subject in subjects for key in ("image", "label")]
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._start)

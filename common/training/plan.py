@@ -13,8 +13,8 @@ from nibabel.affines import voxel_sizes
 from ..data.geometry import PLANES, Slicing, acquired_axis, directions, nearest_plane
 from ..data.intensity import fit_window, in_hounsfield_units, sample
 from ..data.labels import read_codes
-from ..data.nifti import read_volume
 from ..data.subjects import Subject
+from ..data.volumes import location, read_volume
 from ..errors import InputError
 from ..model.card import Card, Structure
 from ..model.file import Model
@@ -36,7 +36,7 @@ class Survey:
         sizes: by label code, how many slices across each array axis hold it, and its `log_size` in file order.
     """
 
-    image: str
+    image: Path
     channels: int
     shape: tuple[int, ...]
     affine: np.ndarray
@@ -64,8 +64,6 @@ def plan_model(
     max_grid, default_frame = as_count("max_grid", max_grid, least=32), as_choice("plane", plane, PLANES)
     surveys = [_survey(subject, split.names) for subject in split.training]
     channels, codes = _channels(surveys), sorted({code for survey in surveys for code in survey.sizes})
-    if not codes:
-        raise InputError(f"every training label is empty, '{split.training[0]['label']}' for one. Check the export.")
 
     frame = _frame(surveys, default_frame)
     axes = [list(Slicing.find(survey.affine, survey.shape, frame).axes) for survey in surveys]
@@ -94,17 +92,17 @@ def plan_model(
 
 
 def _survey(subject: Subject, names: dict[int, str]) -> Survey:
-    voxels, affine = read_volume(Path(subject["image"]))
-    values = read_codes(Path(subject["label"]), voxels.shape[1:], affine)
+    voxels, affine = read_volume(subject["image"])
+    values = read_codes(subject["label"], voxels.shape[1:], affine)
     codes = sorted(set(np.unique_values(values).tolist()) - {0})
     if len(codes) > MAX_CLASSES or min(codes, default=0) < 0:
         raise InputError(
-            f"'{subject['label']}' has {len(codes)} values from {codes[0]} to {codes[-1]}; a label has at most "
+            f"'{location(subject['label'])}' has {len(codes)} values from {codes[0]} to {codes[-1]}; a label has at most "
             f"{MAX_CLASSES}, none negative. Check that images and labels are not swapped."
         )
     if names and (unnamed := [code for code in codes if code not in names]):
         raise InputError(
-            f"'{subject['label']}' has the label value {unnamed[0]}, and the data set names only {sorted(names)}. "
+            f"'{location(subject['label'])}' has the label value {unnamed[0]}, and the data set names only {sorted(names)}. "
             "Relabel the file, or add the value to `labels` in dataset.json."
         )
     sizes = {}
@@ -113,7 +111,7 @@ def _survey(subject: Subject, names: dict[int, str]) -> Survey:
         slices = [int(mask.any(tuple({0, 1, 2} - {axis})).sum()) for axis in range(3)]
         sizes[code] = slices, log_size(mask, voxel_sizes(affine))
     samples = sample(voxels[0], 20_000), sample(voxels[0][values > 0], 20_000)
-    return Survey(subject["image"], len(voxels), values.shape, affine, *samples, sizes)
+    return Survey(location(subject["image"]), len(voxels), values.shape, affine, *samples, sizes)
 
 
 def _channels(surveys: list[Survey]) -> int:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..data.subjects import Subject, find_scans, pair, read_datalist, read_json, subfolder
+from ..data.volumes import location, read_volume
 from ..errors import InputError
-from ..settings import as_count, as_number, as_path
+from ..settings import as_count, as_flag, as_number, as_path
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,9 @@ class Split:
     names: dict[int, str]
 
 
-def split_subjects(*, dataset_dir: str | None, validation_fraction: float = 0.1, seed: int = 0) -> Split:
+def split_subjects(
+    *, dataset_dir: str | None, validation_fraction: float = 0.1, allow_empty_labels: bool = False, seed: int = 0
+) -> Split:
     """Read a folder of images and labels, or a datalist, and hold some subjects out unless the datalist does."""
     source = as_path("dataset_dir", dataset_dir)
     fraction = as_number("validation_fraction", validation_fraction, most=0.5)
@@ -26,7 +29,20 @@ def split_subjects(*, dataset_dir: str | None, validation_fraction: float = 0.1,
     if not validation:
         count = max(1, round(fraction * len(subjects))) if fraction and len(subjects) >= 5 else 0
         validation = random.Random(as_count("seed", seed)).sample(subjects, count)
-    return Split([subject for subject in subjects if subject not in validation], validation, _label_names(source))
+    split = Split([subject for subject in subjects if subject not in validation], validation, _label_names(source))
+    if as_flag("allow_empty_labels", allow_empty_labels):
+        if all(map(_is_empty, split.training)):
+            raise InputError(f"every training label in '{source}' is empty. Export them again, with their values.")
+    elif empty := next(filter(_is_empty, split.training + validation), None):
+        raise InputError(
+            f"the label '{location(empty['label'])}' is empty, where a structure was expected. Export it again or, if "
+            "the scan really holds none, pass --allow_empty_labels true."
+        )
+    return split
+
+
+def _is_empty(subject: Subject) -> bool:
+    return not (abs(read_volume(subject["label"])[0]) > 0.5).any()
 
 
 def _from_folder(source: Path) -> tuple[list[Subject], list[Subject]]:
@@ -40,7 +56,9 @@ def _from_folder(source: Path) -> tuple[list[Subject], list[Subject]]:
     scans, masks = find_scans(images), find_scans(labels)
     subjects = pair(scans, masks, labels)
     for name in sorted(masks.keys() - scans.keys()):
-        raise InputError(f"'{images}' has no scan for the label '{masks[name]}'. Add the scan, or remove the label.")
+        raise InputError(
+            f"'{images}' has no scan for the label '{location(masks[name])}'. Add the scan, or remove the label."
+        )
     return subjects, []
 
 
@@ -50,9 +68,11 @@ def _from_datalist(source: Path) -> tuple[list[Subject], list[Subject]]:
         raise InputError(f"'{source}' lists no subject under 'training'. Add entries with an image and a label.")
     for subject in training + validation:
         if "label" not in subject:
-            raise InputError(f"'{source}' gives no label for '{subject['image']}'. Add one, or remove the entry.")
-    for image in sorted({s["image"] for s in training} & {s["image"] for s in validation}):
-        raise InputError(f"'{source}' lists '{image}' under both training and validation. Remove one.")
+            raise InputError(
+                f"'{source}' gives no label for '{location(subject['image'])}'. Add one, or remove the entry."
+            )
+    for image in sorted({tuple(s["image"]) for s in training} & {tuple(s["image"]) for s in validation}):
+        raise InputError(f"'{source}' lists '{location(image)}' under both training and validation. Remove one.")
     return training, validation
 
 

@@ -8,23 +8,9 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from common.catalog import run_bundle
-
-from ..support import FIRST, dice, mask, report, rows, save, scan_path, voxels
+from ..support import FIRST, dice, mask, report, rows, save, scan_path
 
 AFFINE = np.diag([2.0, 2, 8, 1])
-
-
-@pytest.fixture(scope="module")
-def clean(checkpoint, site, tmp_path_factory):
-    out = tmp_path_factory.mktemp("clean")
-    run_bundle("ttas_rc", checkpoint=checkpoint, dataset_dir=scan_path(site), output_dir=out)
-    return mask(out)
-
-
-@pytest.fixture
-def image(site):
-    return voxels(scan_path(site))
 
 
 @pytest.fixture

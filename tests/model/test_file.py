@@ -8,8 +8,8 @@ from common import InputError, load_model
 from common.model.file import DEFAULT_CHECKPOINT
 
 
-def test_the_file_is_a_flat_state_dict_with_a_plain_card(checkpoint, model):
-    state = torch.load(checkpoint, weights_only=True)
+def test_the_file_is_a_flat_state_dict_with_a_plain_card(finetuned_checkpoint):
+    state, model = torch.load(finetuned_checkpoint, weights_only=True), load_model(finetuned_checkpoint)
     assert state.keys() == model.state_dict().keys()
     assert json.loads(json.dumps(state["_extra_state"])) == state["_extra_state"]
     slices = torch.randn(1, 1, 32, 32)
@@ -17,7 +17,8 @@ def test_the_file_is_a_flat_state_dict_with_a_plain_card(checkpoint, model):
 
 
 def test_the_shipped_model_is_small_and_knows_the_prostate():
-    assert DEFAULT_CHECKPOINT.stat().st_size <= 8_000_000
+    assert DEFAULT_CHECKPOINT.stat().st_size <= 12_000_000
+    assert load_model().vae is not None
     assert [(s.code, s.name) for s in load_model().card.structures] == [(1, "prostate")]
 
 

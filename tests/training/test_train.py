@@ -12,7 +12,7 @@ from common.demo import SMALL
 from common.model.networks import NETWORKS
 from common.training import ModelWriter, plan_model, split_subjects
 
-from ..support import dice, mask, report, save, scan_path, volume, voxels
+from ..support import dice, load_itk, mask, report, save, save_dicom, save_itk, scan_path, volume, voxels
 
 SHORT = {"train#trainer#epoch_length": 2, "epochs": 1}
 
@@ -101,7 +101,7 @@ def test_a_datalist_fixes_the_split_and_names_the_labels(own_site, tmp_path):
     datalist = own_site / "split.json"
     datalist.write_text(json.dumps({"labels": labels, "training": entries[:2], "validation": entries[2:]}))
     split = split_subjects(dataset_dir=datalist)
-    assert [s["image"] for s in split.validation] == [str(own_site / entry["image"]) for entry in entries[2:]]
+    assert [s["image"] for s in split.validation] == [[str(own_site / entry["image"])] for entry in entries[2:]]
     card = train(datalist, tmp_path / "run").card
     assert ([s.name for s in card.structures], card.training["source"]["subjects"]) == (["a", "b", "c"], 2)
 
@@ -130,7 +130,7 @@ def test_every_loss_trains_a_different_model(source_site, tmp_path):
         (lambda site: scan_path(site, kind="labels").unlink(), "no label for .*synthetic_00"),
         (lambda site: scan_path(site).unlink(), "no scan for .*synthetic_00"),
         (lambda site: shutil.rmtree(site / "labels"), "must hold images/ and labels/"),
-        (lambda site: [save(p, 0 * voxels(p)) for p in site.glob("labels/*")], "label is empty"),
+        (lambda site: save(scan_path(site, kind="labels"), np.zeros((64, 64, 12))), "synthetic_00.* is empty"),
         (lambda site: [save(p, 9 * voxels(p)) for p in site.glob("labels/*")], "label value 9"),
         (lambda site: shutil.copytree(site / "images", site / "labels", dirs_exist_ok=True), "swapped"),
     ],
@@ -139,3 +139,38 @@ def test_bad_training_data_is_refused(spoil, message, own_site, tmp_path):
     spoil(own_site)
     with pytest.raises(SystemExit, match=message):
         train(own_site, tmp_path / "run")
+
+
+def test_a_scan_without_the_structure_can_be_allowed(own_site, tmp_path):
+    for path in sorted(own_site.glob("labels/*"))[:2]:
+        save(path, 0 * voxels(path))
+    assert train(own_site, tmp_path / "run", allow_empty_labels=True).card.codes == [0, 1, 2, 3]
+
+
+def test_training_reads_every_format_as_it_reads_nifti(own_site, tmp_path):
+    expected = train(own_site, tmp_path / "nifti")
+    for path, suffix in zip(sorted(own_site.glob("images/*")), [".nrrd", ".mha", ".mhd", ".nhdr", ""], strict=False):
+        label = own_site / "labels" / path.name
+        if suffix:
+            save_itk(path.with_name(path.name.replace(".nii.gz", suffix)), nib.load(path))
+        else:
+            save_dicom(path.with_name(path.name.removesuffix(".nii.gz")), nib.load(path))
+        save_itk(label.with_name(label.name.replace(".nii.gz", ".nrrd")), nib.load(label))
+        path.unlink(), label.unlink()
+    result = train(own_site, tmp_path / "mixed")
+    torch.testing.assert_close(result.segmenter.state_dict(), expected.segmenter.state_dict())
+
+
+def test_channels_come_from_a_fourth_axis_a_vector_image_or_a_list_of_files(own_site, segment, tmp_path):
+    first = voxels(scan_path(own_site))
+    for path in own_site.glob("images/*"):
+        save(path, np.stack([voxels(path), 1500 - voxels(path)], 3))
+    assert train(own_site, tmp_path / "run", **{"train#trainer#epoch_length": 30}).card.channels == 2
+    save(tmp_path / "a.nii.gz", first), save(tmp_path / "b.nii.gz", 1500 - first)
+    save_itk(tmp_path / "vector.nrrd", nib.load(scan_path(own_site)))
+    entries = [str(scan_path(own_site)), {"image": ["a.nii.gz", "b.nii.gz"]}, {"image": "vector.nrrd"}]
+    (tmp_path / "list.json").write_text(json.dumps({"test": entries}))
+    out = segment(tmp_path / "list.json", checkpoint=tmp_path / "run", steps=2)
+    assert mask(out).any()
+    assert np.array_equal(mask(out, "a"), mask(out))
+    assert np.array_equal(load_itk(out / "vector" / "vector_seg.nrrd").get_fdata(), mask(out))

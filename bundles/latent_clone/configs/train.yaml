@@ -11,6 +11,7 @@ batch_size: 8
 learning_rate: 0.003
 validation_fraction: 0.1
 val_interval: 4
+allow_empty_labels: false
 overwrite: false
 seed: 0
 device: auto
@@ -22,6 +23,7 @@ split:
   _requires_: "@folder"
   dataset_dir: "@dataset_dir"
   validation_fraction: "@validation_fraction"
+  allow_empty_labels: "@allow_empty_labels"
   seed: "@seed"
 network_def:
   _target_: common.training.add_vae

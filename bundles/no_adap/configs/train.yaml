@@ -12,6 +12,7 @@ max_grid: 128             # most pixels across the typical field of view
 plane: axial              # how to slice near-isotropic scans; others are sliced as acquired
 validation_fraction: 0.1
 val_interval: 4
+allow_empty_labels: false
 overwrite: false
 seed: 0
 device: auto
@@ -23,6 +24,7 @@ split:
   _requires_: "@folder"
   dataset_dir: "@dataset_dir"
   validation_fraction: "@validation_fraction"
+  allow_empty_labels: "@allow_empty_labels"
   seed: "@seed"
 network_def:
   _target_: common.training.plan_model

@@ -12,6 +12,7 @@ batch_size: 8
 learning_rate: 0.001
 validation_fraction: 0    # labelled target subjects are too few to hold any out
 val_interval: 4
+allow_empty_labels: false
 overwrite: false
 seed: 0
 device: auto
@@ -23,6 +24,7 @@ split:
   _requires_: "@folder"
   dataset_dir: "@dataset_dir"
   validation_fraction: "@validation_fraction"
+  allow_empty_labels: "@allow_empty_labels"
   seed: "@seed"
 network_def:
   _target_: common.training.add_finetuned

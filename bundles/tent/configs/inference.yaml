@@ -4,7 +4,7 @@ output_dir: null
 checkpoint: null          # a model.pt from any train.yaml; null is the shipped prostate model
 profile: fast             # or paper: the published schedule, in float32
 tags: estimated           # this method uses no tags
-priors: null              # mm² per slice by class, such as {prostate: 1200}; null takes the model's
+priors: null              # square mm per slice by class, such as {prostate: 1200}; null takes the model's
 steps: null               # optimizer steps; null takes the profile's
 labels_dir: null          # ground truth, for metrics.csv
 save_probabilities: false

@@ -11,7 +11,7 @@ from torch import nn
 
 from common import AdaptationInferer, InputError, RatioKL, SourceInferer, Term, WeightedEntropy
 
-from .support import SECOND, inferer, scan_path, volume
+from ..support import SECOND, inferer, scan_path, volume
 
 
 @pytest.fixture

@@ -1,0 +1,52 @@
+"""One subject's report, mask and other volumes in an output folder."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from monai.data import MetaTensor
+
+from ..data.subjects import Subject
+from ..data.volumes import DATA_FILES, extension, write_volume
+from ..files import atomic
+
+VOLUMES = {"pred": "seg", "probabilities": "prob", "clone": "clone"}  # key in the evaluator's output: end of the name
+
+
+@dataclass(frozen=True)
+class SubjectFiles:
+    output_dir: Path
+    subject: Subject
+
+    @property
+    def report_path(self) -> Path:
+        return self._path("report.json")
+
+    def volume_path(self, key: str) -> Path:
+        """In the input's format; NIfTI for DICOM."""
+        return self._path(VOLUMES[key] + (extension(self.subject["image"]) or ".nii.gz"))
+
+    def existing(self) -> list[Path]:
+        """Those of its files that are there, the report last."""
+        data = [self._path(end + suffix) for end in VOLUMES.values() for suffix in DATA_FILES]
+        return [path for path in (*map(self.volume_path, VOLUMES), *data, self.report_path) if path.exists()]
+
+    def read_report(self) -> dict[str, Any]:
+        """Empty if there is none that can be read."""
+        try:
+            return dict(json.loads(self.report_path.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def write_report(self, report: dict[str, Any]) -> None:
+        with atomic(self.report_path) as partial:
+            partial.write_text(json.dumps(report, indent=1))
+
+    def write_volume(self, key: str, volume: MetaTensor) -> None:
+        voxels, affine = volume.as_tensor().cpu().numpy(), volume.affine.numpy()
+        write_volume(self.volume_path(key), voxels, affine, like=self.subject["image"])
+
+    def _path(self, end: str) -> Path:
+        name = self.subject["subject"]
+        return self.output_dir / name / f"{name}_{end}"

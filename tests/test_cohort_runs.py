@@ -1,0 +1,62 @@
+"""Real processes: under `torchrun`, and killed."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from common.catalog import BUNDLES
+from common.data.synthetic import TARGET, write_site
+
+from .support import mask, rows
+
+RUN = ["-m", "monai.bundle", "run", "--config_file", BUNDLES / "ttas_rc/configs/inference.yaml"]
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+
+
+def torchrun(*arguments):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    options = ["--nproc_per_node=2", "--master_addr=127.0.0.1", f"--master_port={port}"]
+    command = [sys.executable, "-m", "torch.distributed.run", *options, *RUN, *arguments]
+    return subprocess.run(command, env=ONE_THREAD, capture_output=True, text=True, timeout=300)
+
+
+@pytest.fixture
+def cohort(tmp_path):
+    return write_site(tmp_path / "site", TARGET, subjects=5, seed=4)
+
+
+def test_two_ranks_share_the_subjects_and_write_one_summary(cohort, checkpoint, tmp_path):
+    (cohort / "images/synthetic_03.nii.gz").write_text("damaged")
+    arguments = ["--checkpoint", checkpoint, "--dataset_dir", cohort, "--labels_dir", cohort, "--output_dir"]
+    assert subprocess.run([sys.executable, *RUN, *arguments, tmp_path / "one"], env=ONE_THREAD).returncode == 1
+    result = torchrun(*arguments, tmp_path / "two")
+    assert result.returncode != 0
+    assert result.stdout.count(": done") == 4, result.stderr
+    assert [row["status"] for row in rows(tmp_path / "two/summary.csv")] == ["done", "done", "done", "failed", "done"]
+    assert rows(tmp_path / "two/metrics.csv") == rows(tmp_path / "one/metrics.csv")
+    for name in ("synthetic_00", "synthetic_01", "synthetic_02", "synthetic_04"):
+        assert np.array_equal(mask(tmp_path / "two", name), mask(tmp_path / "one", name))
+
+
+def test_a_rank_with_no_subject_does_not_hold_the_run_up(cohort, checkpoint, tmp_path):
+    scan = cohort / "images/synthetic_00.nii.gz"
+    result = torchrun("--checkpoint", checkpoint, "--dataset_dir", scan, "--output_dir", tmp_path / "out")
+    assert result.returncode == 0, result.stderr
+    assert len(rows(tmp_path / "out/summary.csv")) == 1
+
+
+def test_after_a_kill_the_same_command_finishes_the_rest(cohort, checkpoint, segment, tmp_path):
+    arguments = ["--checkpoint", checkpoint, "--dataset_dir", cohort, "--output_dir", tmp_path / "out"]
+    with subprocess.Popen([sys.executable, "-u", *RUN, *arguments], stdout=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stdout if line.startswith("[1/5]"))
+        process.kill()
+    statuses = [row["status"] for row in rows(segment(cohort) / "summary.csv")]
+    assert statuses[0] == "skipped"
+    assert set(statuses) <= {"skipped", "done"}
+    assert all(mask(tmp_path / "out", f"synthetic_0{n}").any() for n in range(5))

@@ -1,0 +1,83 @@
+"""Adding a VAE, and fine-tuning."""
+
+import copy
+import math
+
+import pytest
+import torch
+from torch.distributions import Normal, kl_divergence
+
+from common import load_model
+from common.catalog import run_bundle
+from common.training import LocalGlobalInferer, LocalGlobalLoss, VAELoss
+from common.training.finetune import Views
+from common.training.vae import Reconstruction
+
+from ..support import report, scan_path
+
+SHORT = {"train#trainer#epoch_length": 2, "epochs": 1}
+
+
+def same(a, b):
+    return all(torch.equal(x, y) for x, y in zip(a.state_dict().values(), b.state_dict().values(), strict=True))
+
+
+def test_a_stage_changes_only_its_own_part(model, vae_checkpoint, finetuned_checkpoint):
+    with_vae, finetuned = load_model(vae_checkpoint), load_model(finetuned_checkpoint)
+    assert same(model.segmenter, with_vae.segmenter)
+    assert same(model.segmenter, finetuned.segmenter)
+    assert same(with_vae.vae, finetuned.vae)
+    assert not same(model.segmenter, finetuned.finetuned)
+    assert list(finetuned.card.training) == ["source", "vae", "finetuned"]
+
+
+def test_a_new_vae_drops_the_segmenter_that_was_tuned_to_the_old_one(finetuned_checkpoint, source_site, tmp_path):
+    settings = {"checkpoint": finetuned_checkpoint, "dataset_dir": source_site, "output_dir": tmp_path}
+    run_bundle("latent_clone", "train", edges="false", **settings, **SHORT)
+    model = load_model(tmp_path)
+    assert model.finetuned is None
+    assert not model.vae.edge_levels
+
+
+def test_the_vae_loss_is_squared_error_plus_kl():
+    torch.manual_seed(0)
+    (original, clone), (mean, log_variance) = torch.randn(2, 2, 1, 16, 16), torch.randn(2, 2, 4, 1, 1)
+    kl = kl_divergence(Normal(mean, (log_variance / 2).exp()), Normal(0, 1)).sum()
+    output = Reconstruction(original, clone, mean, log_variance, torch.randn(2, 2, 16, 16))
+    loss = VAELoss(kl_weight=3, segmentation_weight=0)(output, torch.zeros(2, 1, 16, 16))
+    assert loss == pytest.approx(((original - clone).square().sum() + 3 * kl) / 512)
+
+
+def test_the_local_view_is_one_dilated_class_and_leaves_batchnorm_alone(finetuned_checkpoint):
+    model, seen = load_model(finetuned_checkpoint).train(), []
+    before = copy.deepcopy(model.finetuned)
+    model.finetuned.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
+    labels = torch.zeros(30, 1, 32, 32)
+    labels[..., 5, 5], labels[..., 15, 15], labels[..., 25, 25] = 1, 2, 3
+    torch.manual_seed(0)
+    views = LocalGlobalInferer(global_loss=False, dilation=2)(torch.ones_like(labels), model, labels)
+    assert seen[0].sum((1, 2, 3)).tolist() == [25] * 30
+    assert torch.equal(views.local_labels, labels * seen[0])
+    assert views.local_labels.unique().tolist() == [0, 1, 2, 3]
+    assert same(before, model.finetuned)
+
+
+def test_the_finetuning_loss_weighs_each_class_and_the_whole_by_a_half():
+    logits, labels = torch.zeros(1, 4, 8, 8), torch.zeros(1, 1, 8, 8)
+    assert LocalGlobalLoss("cross_entropy")(Views(logits, logits, labels), labels) == pytest.approx(2 * math.log(4))
+
+
+def test_each_switch_trains_another_model(vae_checkpoint, site, segment, tmp_path):
+    settings, models = {"checkpoint": vae_checkpoint, "dataset_dir": site, **SHORT}, []
+    for switch in ("overwrite", "global_loss", "local_loss", "clone"):
+        run_bundle("ssda_minus", "train", output_dir=tmp_path / switch, **settings, **{switch: "false"})
+        models.append(load_model(tmp_path / switch).finetuned)
+    assert not any(same(models[0], other) for other in models[1:])
+    assert report(segment(scan_path(site), "ssda_minus", checkpoint=tmp_path / "clone"))["steps"] == 0
+    with pytest.raises(SystemExit, match="both false"):
+        run_bundle("ssda_minus", "train", output_dir=tmp_path, global_loss=False, local_loss=False, **settings)
+
+
+def test_finetuning_needs_a_vae(checkpoint, site, tmp_path):
+    with pytest.raises(SystemExit, match=r"has no VAE.*latent_clone/configs/train\.yaml"):
+        run_bundle("ssda_minus", "train", checkpoint=checkpoint, dataset_dir=site, output_dir=tmp_path)
