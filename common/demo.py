@@ -4,6 +4,7 @@ import io
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from .catalog import METHODS, run_bundle
 from .data.synthetic import SOURCE, TARGET, write_site
@@ -13,7 +14,11 @@ from .reporting.tables import Table
 from .settings import as_output_dir
 
 MARKER = "SYNTHETIC.txt"
-SMALL = {"network_args": {"channels": [16, 24, 32], "strides": [2, 2]}, "learning_rate": 0.01, "batch_size": 8}
+SMALL: dict[str, Any] = {
+    "network_args": {"channels": [16, 24, 32], "strides": [2, 2]},
+    "learning_rate": 0.01,
+    "batch_size": 8,
+}
 
 
 def demo(output_dir: str = "demo") -> None:
@@ -39,9 +44,8 @@ def demo(output_dir: str = "demo") -> None:
     train("latent_clone", checkpoint=source_model, dataset_dir=source, output_dir=with_vae, epochs=3)
     train("ssda_minus", checkpoint=with_vae, dataset_dir=labelled, output_dir=model, epochs=1)
 
-    print(
-        f"\nMean Dice (%) on 4 SYNTHETIC subjects. No tags are given; ssda_minus had one labelled subject.\n{'method':<14}{'scanner':<10}Dice"
-    )
+    print("\nMean Dice (%) on 4 SYNTHETIC subjects. No tags are given; ssda_minus had one labelled subject.")
+    print(f"{'method':<14}{'scanner':<10}Dice")
     print(f"{'no_adap':<14}{'source':<10}{_dice('no_adap', model, unshifted, folder / 'results' / 'unshifted'):.1f}")
     for method in METHODS:
         print(f"{method:<14}{'new':<10}{_dice(method, model, shifted, folder / 'results' / method):.1f}", flush=True)

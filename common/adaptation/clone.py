@@ -45,10 +45,17 @@ class Search(Profile):
     prior_weight: float
 
 
-_STEADY = {"late_epochs": 0, "full_epochs": False, "batch_size": 16, "decay": 1, "decay_every": 1, "weight_decay": 0}
+_STEADY: dict[str, Any] = {
+    "late_epochs": 0,
+    "full_epochs": False,
+    "batch_size": 16,
+    "decay": 1,
+    "decay_every": 1,
+    "weight_decay": 0,
+}
 SEARCHES = {
-    "fast": Search("fast", epochs=3, learning_rate=0.05, tuned=True, from_encoder=True, prior_weight=0.01, **_STEADY),  # type: ignore[arg-type]
-    "paper": Search("paper", epochs=50, learning_rate=0.01, tuned=False, from_encoder=False, prior_weight=0, **_STEADY),  # type: ignore[arg-type]
+    "fast": Search("fast", epochs=3, learning_rate=0.05, tuned=True, from_encoder=True, prior_weight=0.01, **_STEADY),
+    "paper": Search("paper", epochs=50, learning_rate=0.01, tuned=False, from_encoder=False, prior_weight=0, **_STEADY),
 }
 
 

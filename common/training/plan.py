@@ -95,14 +95,15 @@ def _survey(subject: Subject, names: dict[int, str]) -> Survey:
     voxels, affine = read_volume(subject["image"])
     values = read_codes(subject["label"], voxels.shape[1:], affine)
     codes = sorted(set(np.unique_values(values).tolist()) - {0})
+    label = location(subject["label"])
     if len(codes) > MAX_CLASSES or min(codes, default=0) < 0:
         raise InputError(
-            f"'{location(subject['label'])}' has {len(codes)} values from {codes[0]} to {codes[-1]}; a label has at most "
+            f"'{label}' has {len(codes)} values from {codes[0]} to {codes[-1]}; a label has at most "
             f"{MAX_CLASSES}, none negative. Check that images and labels are not swapped."
         )
     if names and (unnamed := [code for code in codes if code not in names]):
         raise InputError(
-            f"'{location(subject['label'])}' has the label value {unnamed[0]}, and the data set names only {sorted(names)}. "
+            f"'{label}' has the label value {unnamed[0]}, and the data set names only {sorted(names)}. "
             "Relabel the file, or add the value to `labels` in dataset.json."
         )
     sizes = {}

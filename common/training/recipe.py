@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from monai.handlers import MeanDice
@@ -11,7 +12,7 @@ from monai.networks import one_hot
 from ..precision import channels_last
 from ..settings import as_choice, as_count, as_device, as_number
 
-_DICE = {"include_background": False, "to_onehot_y": True, "softmax": True, "batch": True}
+_DICE: dict[str, Any] = {"include_background": False, "to_onehot_y": True, "softmax": True, "batch": True}
 LOSSES: dict[str, Callable[[], Callable]] = {
     "dice_ce": partial(DiceCELoss, **_DICE),
     "dice_focal": partial(DiceFocalLoss, **_DICE),

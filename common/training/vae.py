@@ -1,7 +1,7 @@
 """Add a VAE to a source model and train it, with the segmenter frozen."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -21,14 +21,14 @@ LATENT_CHANNELS = 4
 
 def add_vae(*, model: Model, edges: bool = True, seed: int = 0) -> Model:
     """Give the model a new VAE, its only trainable part. A segmenter fine-tuned on another VAE's clones is dropped."""
-    vae = {"widths": WIDTHS, "latent_channels": LATENT_CHANNELS, "edges": as_flag("edges", edges)}
+    vae: dict[str, Any] = {"widths": WIDTHS, "latent_channels": LATENT_CHANNELS, "edges": as_flag("edges", edges)}
     stages = {stage: record for stage, record in model.card.training.items() if stage == "source"}
     model.card = replace(model.card, vae=vae, finetuned_on=None, training=stages)
     model.requires_grad_(False)
     model.finetuned = None
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(as_count("seed", seed))
-        model.vae = EdgeVAE(model.card.channels, **vae)  # type: ignore[arg-type]
+        model.vae = EdgeVAE(model.card.channels, **vae)
     return model
 
 

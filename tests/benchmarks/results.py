@@ -2,13 +2,11 @@
 
     python -m tests.benchmarks.results DATA WORK TABLE [TABLE ...]
 
-DATA holds `<task>/<domain>_<split>/{images,labels}`. WORK keeps models and masks, so a repeat only does what is missing.
+DATA holds `<task>/<domain>_<split>/{images,labels}`. WORK keeps models and masks: a repeat does what is missing.
 """
 
 import io
 import json
-import resource
-import subprocess
 import sys
 import time
 from contextlib import redirect_stdout
@@ -17,10 +15,9 @@ from statistics import fmean
 
 import fire
 import nibabel as nib
-from scipy.ndimage import zoom
 from scipy.stats import spearmanr
 
-from common.catalog import BUNDLES, run_bundle
+from common.catalog import run_bundle
 from common.reporting.scores import METRICS
 from common.reporting.tables import Table
 
@@ -40,6 +37,10 @@ def head(*cells):
     line(*["---"] * len(cells))
 
 
+def named(stem, settings):
+    return "-".join([stem, *(f"{key}={value}" for key, value in settings.items())])
+
+
 class Bench:
     def __init__(self, data, work):
         self.data, self.work = Path(data), Path(work)
@@ -57,11 +58,24 @@ class Bench:
         cohort = self.data / task / f"{SOURCES[task]}_train"
         return self.train(f"{task}_{augmentation}", dataset_dir=cohort, augmentation=augmentation)
 
+    def vae(self, task, **settings):
+        inputs = {"checkpoint": self.source(task), "dataset_dir": self.data / task / f"{SOURCES[task]}_train"}
+        return self.train(named(f"{task}_vae", settings), "latent_clone", **inputs, **settings)
+
+    def finetuned(self, domain, count, **settings):
+        """On the first `count` labelled target subjects by name."""
+        images = sorted((self.data / TASKS[domain] / f"{domain}_train").resolve().glob("images/*"))[:count]
+        entries = [{"image": str(path), "label": str(path.parents[1] / "labels" / path.name)} for path in images]
+        datalist = self.work / f"{domain}_{count}.json"
+        datalist.write_text(json.dumps({"training": entries}))
+        inputs = {"checkpoint": self.vae(TASKS[domain]), "dataset_dir": datalist}
+        return self.train(named(datalist.stem, settings), "ssda_minus", **inputs, **settings)
+
     def run(self, bundle, domain, checkpoint=None, first=None, **settings):
         """Each subject's report, with its mean Dice over the classes in percent."""
         cohort = self.data / TASKS[domain] / f"{domain}_test"
         checkpoint = checkpoint or self.source(TASKS[domain])
-        name = "-".join([checkpoint.parent.name, domain, bundle, *(f"{k}={v}" for k, v in settings.items())])
+        name = named(f"{checkpoint.parent.name}-{domain}-{bundle}", settings)
         out = self.work / "runs" / f"{name}-{first or 'all'}"
         for scans in sorted(cohort.glob("images/*"))[:first] if first else [cohort]:
             with redirect_stdout(io.StringIO()):
@@ -122,26 +136,48 @@ def profiles(bench):
         line(domain, *dice, seconds[0], f"{seconds[1]:.2f}", f"{seconds[0] / seconds[1]:.0f}")
 
 
-def memory(bench):
-    scan = nib.load(min((bench.data / "prostate/hk_test/images").iterdir()))
-    factors = [384 / scan.shape[0], 384 / scan.shape[1], 24 / scan.shape[2]]
-    affine = scan.affine / [*factors, 1]
-    nib.save(nib.Nifti1Image(zoom(scan.get_fdata(), factors, order=1), affine), bench.work / "large.nii.gz")
-    head("Profile", "Peak memory, GB", "Whole command, s")
-    for profile in ("fast", "paper"):  # the peak is over all children so far, so the smaller comes first
-        command = [
-            sys.executable,
-            "-m",
-            "monai.bundle",
-            "run",
-            "--config_file",
-            BUNDLES / "ttas_rc/configs/inference.yaml",
-        ]
-        command += ["--dataset_dir", bench.work / "large.nii.gz", "--output_dir", bench.work / "large"]
-        start = time.perf_counter()
-        subprocess.run([*command, "--profile", profile, "--overwrite", "true"], check=True, capture_output=True)
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9
-        line(f"`{profile}`", f"{peak:.2f}", time.perf_counter() - start)
+def clones(bench):
+    head("Method", *MAIN, "Main mean", *HARD, *SOURCES.values())
+    for name, settings in {"`latent_clone`": {}, "No search": {"steps": 0}}.items():
+        main, others = (
+            [bench.dice("latent_clone", domain, bench.vae(TASKS[domain]), **settings) for domain in group]
+            for group in (MAIN, [*HARD, *SOURCES.values()])
+        )
+        line(name, *main, fmean(main), *others)
+
+
+def clone_ablation(bench):
+    head("Variant", "lge", "ms per slice")
+    slices = sum(nib.load(path).shape[2] for path in bench.data.glob("cardiac/lge_test/images/*"))
+    for name, training, settings in [
+        ("`latent_clone`", {}, {"profile": "fast"}),
+        ("L1 distance", {}, {"distance": "l1"}),
+        ("L2 distance", {}, {"distance": "l2"}),
+        ("`profile: paper`", {}, {"profile": "paper"}),
+        ("No edges", {"edges": False}, {}),
+    ]:
+        reports = bench.run("latent_clone", "lge", bench.vae("cardiac", **training), **settings)
+        line(name, fmean(r["dice"] for r in reports), 1000 * sum(r["seconds"] for r in reports) / slices)
+
+
+def ssda(bench):
+    domains = ["lge", "flair", *HARD]
+    head("Method", "Labelled subjects", *domains)
+    for count in (1, 5):
+        for name, settings in {"`ssda_minus`": {}, "Fine-tuning with no clone": {"clone": False}}.items():
+            line(name, count, *(bench.dice("ssda_minus", d, bench.finetuned(d, count, **settings)) for d in domains))
+
+
+def ssda_ablation(bench):
+    head("Losses", "1 subject", "5 subjects")
+    for name, settings in {"Global only": {"local_loss": False}, "Local only": {"global_loss": False}}.items():
+        line(name, *(bench.dice("ssda_minus", "lge", bench.finetuned("lge", count, **settings)) for count in (1, 5)))
+
+
+def oracle(bench):
+    head("Method", "lge")
+    model = bench.train("lge_oracle", dataset_dir=bench.data / "cardiac/lge_train", augmentation="paper")
+    line("Oracle", bench.dice("no_adap", "lge", model))
 
 
 def training(bench):
@@ -150,7 +186,22 @@ def training(bench):
         line(path.parent.name, path.read_text())
 
 
-TABLES = {table.__name__: table for table in (shifts, unshifted, harm, robust, profiles, memory, training)}
+TABLES = {
+    table.__name__: table
+    for table in (
+        shifts,
+        unshifted,
+        harm,
+        robust,
+        profiles,
+        clones,
+        clone_ablation,
+        ssda,
+        ssda_ablation,
+        oracle,
+        training,
+    )
+}
 
 
 def main(data, work, *tables):
