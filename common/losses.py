@@ -14,7 +14,7 @@ from torch import Tensor
 from .moments import MOMENTS, class_ratio
 from .settings import as_choice, as_number
 
-FLOOR = 1e-10  # under every logarithm
+EPS = 1e-10  # under the logarithm of a prediction
 PAPER_GRID = 256  # pixels across the slices that the paper's λ was set for
 
 
@@ -60,22 +60,31 @@ class WeightedEntropy(Term):
 
     def __call__(self, probs: Tensor, targets: Targets) -> Tensor:
         weights = targets.prior.reciprocal()
-        entropy = -(probs * (probs + FLOOR).log()).mean((0, 2, 3))
+        entropy = -(probs * (probs + EPS).log()).mean((0, 2, 3))
         return (weights * entropy).sum() / weights.sum()
 
 
 @dataclass
 class RatioKL(Term):
-    """Mean over slices of KL(R ‖ R̄), between the predicted and the tagged class ratios (Eq. 2)."""
+    """Mean over slices of KL(R ‖ R̄), between the predicted and the tagged class ratios (Eq. 2).
+
+    Attributes:
+        floor: the least R̄. It sets how hard an absent class is pushed down. The network cannot do that on some slices
+            alone, so a very low floor shrinks the class on all of them.
+    """
 
     weight: float = 1.0
+    floor: float = 1e-3
 
     def __post_init__(self) -> None:
         self.weight = as_number("weight", self.weight)
+        self.floor = as_number("floor", self.floor, least=1e-30, most=0.1)
 
     def __call__(self, probs: Tensor, targets: Targets) -> Tensor:
         ratios = class_ratio(probs)
-        return self.weight * (ratios * ((ratios + FLOOR).log() - (targets.ratios + FLOOR).log())).sum(1).mean()
+        # Under a tenth of the prior too, so that for a tiny structure "absent" still differs from "present".
+        expected = targets.ratios.maximum((targets.prior / 10).clamp(max=self.floor))
+        return self.weight * (ratios * ((ratios + EPS).log() - expected.log())).sum(1).mean()
 
 
 @dataclass

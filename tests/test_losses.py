@@ -48,7 +48,7 @@ def test_entropy_weights_are_inverse_ratios_that_sum_to_one():
 
 def test_kl_agrees_with_scipy_and_the_background_takes_an_absent_class():
     pixel = [0.5, 0.3, 0.2]
-    expected = (entropy(pixel, [0.7, 0.1, 0.2]) + entropy(pixel, [0.8, 1e-10, 0.2])) / 2
+    expected = (entropy(pixel, [0.7, 0.1, 0.2]) + entropy(pixel, [0.8, 1e-3, 0.2]) - math.log(1.001)) / 2
     assert RatioKL()(torch.tensor(pixel)[:, None, None].expand(2, 3, 4, 4), targets()) == pytest.approx(expected)
 
 

@@ -1,5 +1,7 @@
 """Which slices hold which class: as the user says, or as a cleaned prediction does."""
 
+import itertools
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,16 +10,25 @@ from ..shape import main_components
 from .slices import Scan
 
 COMPONENT_SHARE = 0.3  # smaller pieces than this share of the largest are taken for false positives
-AREA_SHARE = 0.1  # a slice holds a class when it has this share of the class's prior area
+AREA_SHARE = 0.25  # a slice holds a class when it has this share of the prior area, or of a smaller structure's largest
+LEAST_SHARE = 0.1  # but never with less of the prior area than this, so that a speck is not blown up into a structure
 
 
 def estimate_tags(masks: Tensor, prior: Tensor) -> Tensor:
     """Boolean (N, K) tags from hard (N, K, H, W) masks, once each class is rid of its small 3D components."""
     present = np.ones(masks.shape[:2], bool)
     for k, ratio in enumerate(prior[1:].tolist(), 1):
-        cleaned = main_components(masks[:, k].cpu().numpy(), COMPONENT_SHARE)
-        present[:, k] = cleaned.mean((1, 2)) >= AREA_SHARE * ratio
+        ratios = main_components(masks[:, k].cpu().numpy(), COMPONENT_SHARE).mean((1, 2))
+        present[:, k] = _bridged(ratios >= max(AREA_SHARE * min(ratio, ratios.max()), LEAST_SHARE * ratio))
     return torch.from_numpy(present).to(masks.device)
+
+
+def _bridged(tags: np.ndarray) -> np.ndarray:
+    """Fill the gaps that are shorter than the tagged slices together: a miss is likelier than two structures."""
+    tagged, bridged = np.flatnonzero(tags), tags.copy()
+    for before, after in itertools.pairwise(tagged):
+        bridged[before:after] |= after - before <= len(tagged)
+    return bridged
 
 
 def given_tags(scan: Scan) -> dict[int, Tensor]:

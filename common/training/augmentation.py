@@ -67,19 +67,28 @@ def noise(images: Tensor) -> Tensor:
     return images * (0.3 * gain).exp() + 0.3 * offset + 0.2 * level * torch.randn_like(images)
 
 
-def each_on_half(images: Tensor, *changes: Callable[[Tensor], Tensor]) -> Tensor:
-    """Apply each change in turn, to its own random half of the slices."""
-    for change in changes:
-        images = change(images).where(_uniform(images, len(images), 1, 1, 1) > 0, images)
+def restyle(images: Tensor) -> Tensor:
+    """Another scanner's look: each change on its own random half of the slices."""
+    for change in (intensity_curve, bias_field, random_convolution, noise):
+        images = _sometimes(change, images, 0.5)
     return images
+
+
+def disguise(images: Tensor) -> Tensor:
+    """Another sequence's look. More `other_contrast` would help a VAE with inverted contrasts, and cost it the rest."""
+    return _sometimes(noise, restyle(_sometimes(other_contrast, images, 0.25)), 0.5)
 
 
 def robust(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     images, labels = affine(images, labels)
-    return each_on_half(images, intensity_curve, bias_field, random_convolution, noise), labels
+    return restyle(images), labels
 
 
 AUGMENTATIONS: dict[str, Augmentation] = {"robust": robust, "paper": affine}
+
+
+def _sometimes(change: Callable[[Tensor], Tensor], images: Tensor, chance: float) -> Tensor:
+    return change(images).where(images.new_empty(len(images), 1, 1, 1).uniform_() < chance, images)
 
 
 def _through(images: Tensor, levels: Tensor) -> Tensor:

@@ -12,11 +12,11 @@ from ..model.file import Model
 from ..model.vae import EdgeVAE
 from ..precision import forward, precision
 from ..settings import as_count, as_flag, as_number
-from .augmentation import bias_field, each_on_half, intensity_curve, noise, other_contrast, random_convolution
+from . import augmentation
 from .recipe import make_loss
 
 WIDTHS = [24, 48, 64, 96]
-LATENT_CHANNELS = 4
+LATENT_CHANNELS = 8
 
 
 def add_vae(*, model: Model, edges: bool = True, seed: int = 0) -> Model:
@@ -52,9 +52,7 @@ class ReconstructionInferer(Inferer):
 
     def __call__(self, inputs: Tensor, network: Model) -> Reconstruction:  # type: ignore[override]
         assert network.vae is not None
-        seen = inputs
-        if self.disguise:
-            seen = each_on_half(seen, other_contrast, intensity_curve, bias_field, random_convolution, noise, noise)
+        seen = augmentation.disguise(inputs) if self.disguise else inputs
         with precision(inputs.device, tuned=True):
             mean, log_variance = network.vae.encode(seen)
             code = mean + torch.randn_like(mean) * (log_variance / 2).exp()

@@ -100,6 +100,16 @@ def shifts(bench):
         line(f"`{bundle}`", tags or "none", *main, fmean(main), *hard)
 
 
+def constants(bench):
+    head("Setting", *MAIN, "Main mean")
+    for name, setting in {
+        "Floor 1e-10": {"inferer#terms#1#floor": 1e-10},
+        "Tolerance 0.1": {"inferer#terms#2#tolerance": 0.1},
+    }.items():
+        scores = [bench.dice("ttas_rc", domain, tags="labels", **setting) for domain in MAIN]
+        line(name, *scores, fmean(scores))
+
+
 def unshifted(bench):
     head("Method", *SOURCES.values(), "Mean")
     for bundle in ("no_adap", "tent", "ttas_rc"):
@@ -190,6 +200,7 @@ TABLES = {
     table.__name__: table
     for table in (
         shifts,
+        constants,
         unshifted,
         harm,
         robust,

@@ -4,9 +4,9 @@ dataset_dir: null         # the images and labels that it was trained on
 output_dir: null          # gets a model.pt with both networks; after a kill, the same command resumes
 edges: true               # false leaves the edges out of the decoder (the paper's ablation)
 disguise: true            # take the code and the edges from a copy with another contrast, shading and noise
-kl_weight: 1.0
+kl_weight: 0.2
 segmentation_weight: 1.0  # of the frozen segmenter's loss on the clone; the paper has none
-epochs: null              # of 100 steps each; null is 30 on a CPU and 200 on a GPU
+epochs: null              # of 100 steps each; null is 40 on a CPU and 200 on a GPU
 batch_size: 8
 learning_rate: 0.003
 validation_fraction: 0.1
@@ -68,7 +68,7 @@ train:
   trainer:
     _target_: SupervisedTrainer
     device: "@torch_device"
-    max_epochs: {_target_: common.training.count_epochs, epochs: "@epochs", device: "@device", on_cpu: 30, on_gpu: 200}
+    max_epochs: {_target_: common.training.count_epochs, epochs: "@epochs", device: "@device", on_cpu: 40, on_gpu: 200}
     epoch_length: 100
     loss_function: {_target_: common.training.VAELoss, kl_weight: "@kl_weight", segmentation_weight: "@segmentation_weight"}
     network: "@network"
