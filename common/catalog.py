@@ -14,6 +14,8 @@ def run_bundle(name: str, config: str = "inference", **settings: Any) -> None:
     """Do in this process what `python -m monai.bundle run` does with one of our configs, ending included."""
     settings = {key: str(value) if isinstance(value, Path) else value for key, value in settings.items()}
     configs = BUNDLES / name / "configs"
-    workflow = ConfigWorkflow(str(configs / f"{config}.yaml"), workflow_type=None, **settings)
+    workflow = ConfigWorkflow(
+        str(configs / f"{config}.yaml"), workflow_type="train" if config == "train" else "infer", **settings
+    )
     workflow.initialize()
     workflow.run()

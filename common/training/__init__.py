@@ -2,7 +2,7 @@
 
 from ..precision import TunedInferer
 from .batches import SliceBatches
-from .finetune import CloneSlicesd, LocalGlobalInferer, LocalGlobalLoss, add_finetuned
+from .finetune import BlendWithSource, CloneSlicesd, LocalGlobalInferer, LocalGlobalLoss, add_finetuned, finetuning_rate
 from .handlers import ModelWriter, OneCycle, TrainingProgress, Validation, check_output
 from .plan import plan_model
 from .recipe import count_epochs, make_loss, make_optimizer, place, validation_dice
@@ -10,6 +10,7 @@ from .split import split_subjects
 from .vae import ReconstructionInferer, VAELoss, add_vae
 
 __all__ = [
+    "BlendWithSource",
     "CloneSlicesd",
     "LocalGlobalInferer",
     "LocalGlobalLoss",
@@ -25,6 +26,7 @@ __all__ = [
     "add_vae",
     "check_output",
     "count_epochs",
+    "finetuning_rate",
     "make_loss",
     "make_optimizer",
     "place",

@@ -3,14 +3,16 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
+from ignite.engine import Engine, Events
 from monai.inferers import Inferer
 from monai.transforms import MapTransform
 from torch import Tensor
 
+from ..data.subjects import Subject
 from ..data.transforms import Data
 from ..errors import InputError
 from ..inferers.clone import CloneInferer, require_vae
@@ -101,3 +103,28 @@ class LocalGlobalLoss:
             classes = views.local.shape[1] - 1
             total = total + self.gamma * classes * F.cross_entropy(views.local, views.local_labels[:, 0].long())
         return total
+
+
+def finetuning_rate(learning_rate: float | None, subjects: list[Subject]) -> float:
+    """By default the rate grows with the evidence: one subject is soon learnt by heart."""
+    return min(1e-3, 2e-4 * len(subjects)) if learning_rate is None else learning_rate
+
+
+class BlendWithSource:
+    """At the end, average the fine-tuned weights with the source's, so that a few subjects do not undo what it knew.
+
+    Args:
+        weight: the source's share. By default it counts as one more subject.
+    """
+
+    def __init__(self, *, weight: float | None, subjects: list[Subject]) -> None:
+        self.weight = 1 / (len(subjects) + 1) if weight is None else as_number("source_weight", weight, most=1)
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.COMPLETED, self)
+
+    def __call__(self, engine: Any) -> None:
+        source = engine.network.segmenter.state_dict()
+        for name, tensor in engine.network.finetuned.state_dict().items():
+            if tensor.is_floating_point():
+                tensor.lerp_(source[name], self.weight)

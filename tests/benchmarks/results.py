@@ -173,8 +173,9 @@ def clone_ablation(bench):
 def ssda(bench):
     domains = ["lge", "flair", *HARD]
     head("Method", "Labelled subjects", *domains)
+    plain = {"clone": False, "local_loss": False, "learning_rate": 1e-3, "source_weight": 0}
     for count in (1, 5):
-        for name, settings in {"`ssda_minus`": {}, "Fine-tuning with no clone": {"clone": False}}.items():
+        for name, settings in {"`ssda_minus`": {}, "Plain fine-tuning, no clone": plain}.items():
             line(name, count, *(bench.dice("ssda_minus", d, bench.finetuned(d, count, **settings)) for d in domains))
 
 

@@ -6,6 +6,7 @@ import math
 import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
+from torch.nn.utils import parameters_to_vector
 
 from common import load_model
 from common.catalog import run_bundle
@@ -76,6 +77,17 @@ def test_each_switch_trains_another_model(vae_checkpoint, site, segment, tmp_pat
     assert report(segment(scan_path(site), "ssda_minus", checkpoint=tmp_path / "clone"))["steps"] == 0
     with pytest.raises(SystemExit, match="both false"):
         run_bundle("ssda_minus", "train", output_dir=tmp_path, global_loss=False, local_loss=False, **settings)
+
+
+def test_with_two_subjects_the_source_keeps_a_third_of_the_weights(vae_checkpoint, site, tmp_path):
+    for weight in (None, 0):
+        settings = {"checkpoint": vae_checkpoint, "dataset_dir": site, "source_weight": weight}
+        run_bundle("ssda_minus", "train", output_dir=tmp_path / str(weight), **settings, **SHORT)
+    blended, pure = load_model(tmp_path / "None"), load_model(tmp_path / "0")
+    result, source, tuned = (
+        parameters_to_vector(n.parameters()) for n in (blended.finetuned, pure.segmenter, pure.finetuned)
+    )
+    torch.testing.assert_close(result, (source + 2 * tuned) / 3)
 
 
 def test_finetuning_needs_a_vae(checkpoint, site, tmp_path):

@@ -9,7 +9,8 @@ augmentation: robust      # or paper: affine only
 loss: dice_ce             # the global loss; or cross_entropy (the paper's)
 epochs: null              # of 100 steps each; null is 3 on a CPU and 10 on a GPU
 batch_size: 8
-learning_rate: 0.001
+learning_rate: null       # null is 0.0002 per subject, up to 0.001
+source_weight: null       # the source segmenter's share in the final weights; null is 1 / (subjects + 1)
 validation_fraction: 0    # labelled target subjects are too few to hold any out
 val_interval: 4
 allow_empty_labels: false
@@ -50,8 +51,10 @@ train:
     batch_size: "@batch_size"
     device: "@device"
   inferer: {_target_: common.training.LocalGlobalInferer, global_loss: "@global_loss", local_loss: "@local_loss"}
+  rate: {_target_: common.training.finetuning_rate, learning_rate: "@learning_rate", subjects: "@train#dataset#data"}
   handlers:
     - {_target_: common.training.OneCycle}
+    - {_target_: common.training.BlendWithSource, weight: "@source_weight", subjects: "@train#dataset#data"}
     - {_target_: common.training.Validation, validator: "@validate#evaluator", interval: "@val_interval"}
     - _target_: common.training.ModelWriter
       folder: "@folder"
@@ -63,7 +66,8 @@ train:
         augmentation: "@augmentation"
         loss: "@loss"
         batch_size: "@batch_size"
-        learning_rate: "@learning_rate"
+        source_weight: "@source_weight"
+        learning_rate: "@train#rate"
       seed: "@seed"
       overwrite: "@overwrite"
     - {_target_: common.training.TrainingProgress}
@@ -75,7 +79,7 @@ train:
     loss_function: {_target_: common.training.LocalGlobalLoss, loss: "@loss", gamma: 0.5, delta: 0.5}
     prepare_batch: {_target_: PrepareBatchExtraInput, extra_keys: label}
     network: "@network"
-    optimizer: {_target_: common.training.make_optimizer, network: "@network", learning_rate: "@learning_rate"}
+    optimizer: {_target_: common.training.make_optimizer, network: "@network", learning_rate: "@train#rate"}
     train_data_loader: "@train#dataloader"
     inferer: "@train#inferer"
     train_handlers: "@train#handlers"
