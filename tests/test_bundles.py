@@ -103,7 +103,7 @@ def test_csv_tags_count_the_files_own_slices_and_equal_those_from_labels(segment
     read = segment(tmp_path, tags="labels", labels_dir=tmp_path, out="read")
     assert np.array_equal(mask(typed), mask(read))
     assert report(typed)["tags"]["synthetic wall"] == {"source": "csv", "slices": [spans[1]]}
-    assert report(read)["tags"]["synthetic wall"]["source"] == "labels"
+    assert report(read)["tags"]["synthetic wall"]["source"] == rows(read / "summary.csv")[0]["tags"] == "labels"
 
 
 def test_a_class_tagged_absent_shrinks_and_one_without_a_row_is_estimated(segment, site, tmp_path):

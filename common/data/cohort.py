@@ -26,7 +26,7 @@ def list_subjects(
     elif labels.is_file() and len(scans) == 1:
         subjects = pair(scans, {name: [str(labels)] for name in scans}, labels)
     else:
-        subjects = pair(scans, find_scans(subfolder(labels, "labels") or labels), labels)
+        subjects = pair(scans, find_scans(subfolder(labels, "labels", "labelsTr") or labels), labels)
 
     mode = str(tags).lower()
     if mode == "labels" and labels is None:
@@ -41,7 +41,11 @@ def list_subjects(
 
 def _scans(source: Path, skip: list[Path]) -> dict[str, Files]:
     if source.suffix.lower() != ".json":
-        return find_scans(subfolder(source, "images", "imagesTs", "imagesTr") or source, skip=skip)
+        scans = find_scans(source, skip=skip)
+        for folder in ("images", "imagesTr", "imagesTs"):  # a data set's own folder is no part of its subjects' names
+            if all(Path(files[0]).is_relative_to(source / folder) for files in scans.values()):
+                return {name.removeprefix(f"{folder}_"): files for name, files in scans.items()}
+        return scans
     for section in ("test", "testing", "validation", "training"):
         if subjects := read_datalist(source, section):
             return {subject["subject"]: subject["image"] for subject in subjects}

@@ -24,7 +24,10 @@ def subfolder(folder: Path, *names: str) -> Path | None:
 
 
 def find_scans(source: Path, *, skip: Iterable[Path] = ()) -> dict[str, Files]:
-    """By name, the scan `source` or the scans and series anywhere under it, less hidden files and folders in `skip`."""
+    """By name, the scan `source` or the scans and series anywhere under it, with some left out.
+
+    Those are hidden files, the folders in `skip`, a `labels*` folder beside its `images*`, and our own results.
+    """
     if source.is_file():
         if not (extension(source) or _is_dicom(source)):
             raise InputError(f"'{source}' is not a {FORMATS} file. Convert it to one of them.")
@@ -34,7 +37,10 @@ def find_scans(source: Path, *, skip: Iterable[Path] = ()) -> dict[str, Files]:
     for parent, children, names in os.walk(source, onerror=_raise, followlinks=True):
         folder = Path(parent)
         seen.add(folder.resolve())  # so that a link back up the tree is not followed for ever
-        children[:] = sorted(c for c in children if not c.startswith(".") and (folder / c).resolve() not in seen)
+        masks = {name.replace("images", "labels", 1) for name in children if name.startswith("images")}
+        children[:] = sorted(
+            c for c in set(children) - masks if not c.startswith(".") and (folder / c).resolve() not in seen
+        )
         found += _scans_in([folder / name for name in sorted(names) if not name.startswith(".")], source)
     if not found:
         raise InputError(f"'{source}' holds no {FORMATS} scan, at any depth. Check the path.")
@@ -98,7 +104,7 @@ def _listed(value: object, datalist: Path) -> Files:
 def _scans_in(files: list[Path], root: Path) -> Iterator[Found]:
     """The scans among the files of one folder."""
     for n, file in enumerate(files):
-        if extension(file):
+        if extension(file) and not _is_result(file):
             folders = file.relative_to(root).parts[:-1]
             yield ["_".join([*folders, end]) for end in (_stem(file), file.name, f"{_stem(file)}_{n}")], [str(file)]
     if slices := [file for file in files if not extension(file) and _is_dicom(file)]:
@@ -107,6 +113,11 @@ def _scans_in(files: list[Path], root: Path) -> Iterator[Found]:
         name = "_".join(slices[0].relative_to(root).parts[:-1]) or root.resolve().name
         for n, (number, members) in enumerate(group_series(slices)):
             yield [name, f"{name}_series{number}", f"{name}_series{number}_{n}"], [str(file) for file in members]
+
+
+def _is_result(path: Path) -> bool:
+    subject = path.parent.name
+    return _stem(path).rpartition("_")[0] == subject and path.with_name(f"{subject}_report.json").exists()
 
 
 def _is_dicom(path: Path) -> bool:

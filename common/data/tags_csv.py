@@ -64,4 +64,4 @@ def _rows(path: Path) -> list[tuple[int, list[str]]]:
             if all(header.count(column) == 1 for column in COLUMNS):
                 places = [header.index(column) for column in COLUMNS]
                 return [(line, [(row + [""] * len(header))[i] for i in places]) for line, row in rows[start:]]
-    raise InputError(f"'{path}' has no header row. Start it with the line {','.join(COLUMNS)}")
+    raise InputError(f"'{path}' has no header row with all of the columns {','.join(COLUMNS)}. Add what is missing.")

@@ -1,5 +1,6 @@
 """The card: everything about a model but its weights, as plain data."""
 
+import unicodedata
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -76,9 +77,9 @@ class Card:
 
     def index(self, name_or_code: object) -> int:
         """The output channel of a foreground class, given its name in any letter case or its code."""
-        wanted = " ".join(str(name_or_code).replace("_", " ").lower().split())
+        wanted = _plain(name_or_code)
         for k, structure in enumerate(self.structures, 1):
-            if wanted in (structure.name.replace("_", " ").lower(), str(structure.code), f"{structure.code}.0"):
+            if wanted in (_plain(structure.name), str(structure.code), f"{structure.code}.0"):
                 return k
         known = ", ".join(f"{s.name} ({s.code})" for s in self.structures)
         hint = suggest(wanted, (s.name for s in self.structures))
@@ -95,3 +96,7 @@ class Card:
         fields["structures"] = [Structure(**structure) for structure in fields["structures"]]
         fields["window"] = fields["window"] and Window(**fields["window"])
         return cls(**fields)
+
+
+def _plain(name: object) -> str:
+    return " ".join(unicodedata.normalize("NFKC", str(name)).replace("_", " ").lower().split())

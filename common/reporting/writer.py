@@ -22,7 +22,7 @@ from .scores import MEANS, METRICS, means, score_subject
 from .subject_files import SubjectFiles
 from .tables import Table
 
-SUMMARY = ["subject", "status", "method", "seconds", "steps", "quality", "warnings", "error"]
+SUMMARY = ["subject", "status", "method", "tags", "seconds", "steps", "quality", "warnings", "error"]
 
 
 class ResultWriter:
@@ -125,6 +125,7 @@ class ResultWriter:
         files, card, failed = self.files[name], self.network.card, outcome["status"] == "failed"
         report = {} if failed else files.read_report()
         row = {column: report.get(column, "") for column in SUMMARY} | outcome | {"subject": name}
+        row["tags"] = " ".join(sorted({tags["source"] for tags in report.get("tags", {}).values()}))
         scores = [{"class": structure.name, "note": "failed"} for structure in card.structures if self.scored]
         if self.scored and not failed:
             try:
@@ -135,4 +136,4 @@ class ResultWriter:
 
 
 def _in_the_way(path: Path, reason: str) -> InputError:
-    return InputError(f"'{path}' {reason}. Choose another output_dir, or pass --overwrite true to replace it.")
+    return InputError(f"'{path}' {reason}. Move it, choose another output_dir, or pass --overwrite true.")

@@ -78,7 +78,7 @@ def plan_model(
         network=network,
         network_args=args,
         channels=channels,
-        structures=[_structure(code, split.names.get(code, f"label {code}"), surveys, axes) for code in codes],
+        structures=[_structure(code, split.names.get(code) or f"label {code}", surveys, axes) for code in codes],
         frame=frame.tolist(),
         spacing=spacing,
         grid=[max(2, math.ceil(round(mm / spacing) / divisor)) * divisor for mm in extent],

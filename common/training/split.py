@@ -82,7 +82,7 @@ def _label_names(source: Path) -> dict[int, str]:
     for path in (source, folder / "dataset.json", folder.parent / "dataset.json"):
         if path.is_file() and (labels := read_json(path).get("labels")):
             try:
-                names = {int(a if a.isdigit() else b): str(b if a.isdigit() else a) for a, b in labels.items()}
+                names = {int(a if a.isdigit() else b): (b if a.isdigit() else a).strip() for a, b in labels.items()}
             except (AttributeError, TypeError, ValueError):
                 raise InputError(f"'{path}': labels must map each code to a name, but is {labels!r}.") from None
             if len({name.lower() for name in names.values()}) < len(labels):

@@ -8,6 +8,7 @@ DATA holds `<task>/<domain>_<split>/{images,labels}`. WORK keeps models and mask
 import io
 import json
 import sys
+import tempfile
 import time
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -15,11 +16,15 @@ from statistics import fmean
 
 import fire
 import nibabel as nib
+import numpy as np
+import torch
 from scipy.stats import spearmanr
 
 from common.catalog import run_bundle
 from common.reporting.scores import METRICS
 from common.reporting.tables import Table
+
+from ..support import dice, load_itk, save_itk
 
 SOURCES = {"cardiac": "bssfp", "prostate": "runmc", "brain": "t2"}
 MAIN = {"lge": "cardiac", "hk": "prostate", "bidmc": "prostate", "ucl": "prostate", "flair": "brain"}
@@ -146,6 +151,30 @@ def profiles(bench):
         line(domain, *dice, seconds[0], f"{seconds[1]:.2f}", f"{seconds[0] / seconds[1]:.0f}")
 
 
+def repeatability(bench):
+    """Dice between a default `ttas_rc` mask and the one after a change that should not matter, on 3 scans a cohort."""
+    rng, threads, agreement = np.random.default_rng(0), torch.get_num_threads(), {}
+    for domain, task in MAIN.items():
+        for path in sorted(bench.data.glob(f"{task}/{domain}_test/images/*"))[:3]:
+            scan, masks = nib.load(path), {}
+            moved = nib.Nifti1Image(scan.get_fdata() * rng.uniform(0.001, 100), scan.affine)
+            moved = moved.as_reoriented(np.c_[rng.permutation(3), rng.choice([-1, 1], 3)])
+            for change, source, count in [
+                ("None", path, 1),
+                ("NRRD, other axis order and scale", save_itk(bench.work / "moved.nrrd", moved), 1),
+                ("Two threads, not one", path, 2),
+            ]:
+                torch.set_num_threads(count)
+                with tempfile.TemporaryDirectory() as out, redirect_stdout(io.StringIO()):
+                    run_bundle("ttas_rc", checkpoint=bench.source(task), dataset_dir=source, output_dir=out)
+                    masks[change] = nib.as_closest_canonical(load_itk(next(Path(out).glob("*/*_seg.*")))).get_fdata()
+                agreement.setdefault(change, []).append(dice(masks[change], masks["None"]))
+    torch.set_num_threads(threads)
+    head("Change", "Mean", "Worst")
+    for change, scores in list(agreement.items())[1:]:
+        line(change, f"{fmean(scores):.3f}", f"{min(scores):.3f}")
+
+
 def clones(bench):
     head("Method", *MAIN, "Main mean", *HARD, *SOURCES.values())
     for name, settings in {"`latent_clone`": {}, "No search": {"steps": 0}}.items():
@@ -206,6 +235,7 @@ TABLES = {
         harm,
         robust,
         profiles,
+        repeatability,
         clones,
         clone_ablation,
         ssda,

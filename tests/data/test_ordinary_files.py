@@ -106,6 +106,12 @@ def test_every_scan_gets_an_output_of_its_own_whatever_its_name(site, image, seg
     assert len(list(out.glob("*/*_seg.nii*"))) == 5
 
 
+def test_a_data_sets_labels_are_not_segmented_and_no_scan_beside_it_is_missed(site, image, segment, tmp_path):
+    save(shutil.copytree(site, tmp_path / "in") / "extra.nii.gz", image)
+    names = [row["subject"] for row in rows(segment(tmp_path / "in", "no_adap") / "summary.csv")]
+    assert names == ["extra", "images_synthetic_00", "images_synthetic_01"]
+
+
 def test_bad_scans_fail_alone_with_their_causes(site, image, segment, tmp_path):
     folder = shutil.copytree(site / "images", tmp_path / "in")
     (folder / "empty.nii.gz").touch()

@@ -63,7 +63,8 @@ def test_tables_keep_the_subjects_of_earlier_runs(segment, site):
     assert {row["subject"] for row in rows(out / "metrics.csv")} == {SECOND}
 
 
-def test_an_output_folder_inside_the_input_is_not_read_as_scans(segment, scans):
-    for _ in range(2):
-        out = segment(scans, "no_adap", out="scans/out")
+@pytest.mark.parametrize("folders", [("scans", "scans"), ("scans/old", "scans/new", "scans/new")])
+def test_results_inside_the_input_are_not_read_as_scans(folders, segment, scans):
+    for folder in folders:
+        out = segment(scans, "no_adap", out=folder)
     assert statuses(out) == {FIRST: "skipped", SECOND: "skipped"}
