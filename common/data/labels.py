@@ -33,7 +33,7 @@ def read_codes(source: Source, shape: Sequence[int], affine: np.ndarray) -> np.n
 def read_classes(source: Source, shape: Sequence[int], affine: np.ndarray, codes: Sequence[int]) -> np.ndarray:
     """A label file as indices into a model's `codes`."""
     values = read_codes(source, shape, affine)
-    if unknown := np.setdiff1d(np.unique_values(values), codes).tolist():
+    if unknown := np.setdiff1d(np.unique_values(values.ravel("K")), codes).tolist():
         raise InputError(
             f"'{location(source)}' has the label value {unknown[0]}, and the model knows only {list(codes)}. "
             "Relabel the file, or use the checkpoint for this task."

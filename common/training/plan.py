@@ -94,7 +94,7 @@ def plan_model(
 def _survey(subject: Subject, names: dict[int, str]) -> Survey:
     voxels, affine = read_volume(subject["image"])
     values = read_codes(subject["label"], voxels.shape[1:], affine)
-    codes = sorted(set(np.unique_values(values).tolist()) - {0})
+    codes = sorted(set(np.unique_values(values.ravel("K")).tolist()) - {0})
     label = location(subject["label"])
     if len(codes) > MAX_CLASSES or min(codes, default=0) < 0:
         raise InputError(
