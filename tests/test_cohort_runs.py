@@ -1,13 +1,15 @@
-"""Real processes: under `torchrun`, and killed."""
+"""Whole cohorts: under `torchrun`, killed, and read ahead."""
 
 import os
 import socket
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
 
+from common import LoadScand, SourceInferer
 from common.catalog import BUNDLES
 from common.data.synthetic import TARGET, write_site
 
@@ -60,3 +62,28 @@ def test_after_a_kill_the_same_command_finishes_the_rest(cohort, checkpoint, seg
     assert statuses[0] == "skipped"
     assert set(statuses) <= {"skipped", "done"}
     assert all(mask(tmp_path / "out", f"synthetic_0{n}").any() for n in range(5))
+
+
+def test_the_next_scan_is_read_while_this_one_is_segmented(site, segment, monkeypatch):
+    second_read, load, prepare = threading.Event(), LoadScand.__call__, SourceInferer.prepare
+
+    def note(self, data):
+        if data["subject"] == "synthetic_01":
+            second_read.set()
+        return load(self, data)
+
+    def wait(self, network, scan):
+        assert second_read.wait(60)  # a failure here fails the subject, and so the run
+        return prepare(self, network, scan)
+
+    monkeypatch.setattr(LoadScand, "__call__", note)
+    monkeypatch.setattr(SourceInferer, "prepare", wait)
+    assert [row["status"] for row in rows(segment(site, "no_adap") / "summary.csv")] == ["done", "done"]
+
+
+def test_progress_is_shown_per_subject_and_on_a_terminal_per_step(site, segment, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    segment(site, "tent", steps=3)
+    printed = capsys.readouterr()
+    assert "[2/2] synthetic_01: done" in printed.out
+    assert "0/3" in printed.err

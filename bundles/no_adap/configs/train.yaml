@@ -78,7 +78,8 @@ train:
     decollate: false
 
 validate:
-  dataset: {_target_: CacheDataset, data: $@split.validation, transform: "@train#preprocessing", progress: false}
+  preprocessing: "@train#preprocessing"
+  dataset: {_target_: CacheDataset, data: $@split.validation, transform: "@validate#preprocessing", progress: false}
   dataloader: {_target_: DataLoader, dataset: "@validate#dataset"}
   inferer: {_target_: common.SourceInferer}
   key_metric: {validation_dice: {_target_: common.training.validation_dice}}
