@@ -56,6 +56,8 @@ def as_path(name: str, value: object, *, exists: bool = True) -> Path:
     if value is None or value == "" or isinstance(value, bool):
         raise InputError(f"{name} is not set. Pass --{name} PATH.")
     path = Path(str(value)).expanduser()
+    if not path.exists():  # MONAI's parser rewrites every "#" in a setting as "::"
+        path = Path(str(path).replace("::", "#"))
     if exists and not path.exists():
         raise InputError(f"{name} '{path}' does not exist (looked in {path.absolute().parent}). Check the path.")
     return path

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 
@@ -114,6 +115,10 @@ def test_a_class_tagged_absent_shrinks_and_one_without_a_row_is_estimated(segmen
     out = segment(scan_path(site), tags=tmp_path / "tags.csv")
     assert [tags["source"] for tags in report(out)["tags"].values()] == ["estimated", "estimated", "csv"]
     assert (mask(out) == 3).sum() < 0.5 * (voxels(scan_path(site, kind="labels")) == 3).sum()
+
+
+def test_a_hash_sign_in_a_path_survives_monais_parser(segment, site, tmp_path):
+    assert mask(segment(shutil.copytree(site, tmp_path / "site #2"), "no_adap", out="run#1")).any()
 
 
 def test_a_slice_out_of_range_is_an_error(segment, site, tmp_path):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.losses import SSIMLoss
+from monai.metrics.regression import compute_ssim_and_cs
 from torch import Tensor
 
 from ..model.vae import EdgeVAE
@@ -21,7 +21,10 @@ OFFSET, RANGE = 3.0, 6.0  # SSIM compares brightness as a ratio, so standardized
 
 
 def ssim_distance(clones: Tensor, slices: Tensor) -> Tensor:
-    return SSIMLoss(2, data_range=RANGE, reduction="none")(clones + OFFSET, slices + OFFSET)[:, 0]
+    """1 − SSIM. The slices go in as the channels of one image, which is far faster on the CPU than `SSIMLoss`."""
+    first, second = ((x + OFFSET).flatten(0, 1)[None] for x in (clones, slices))
+    similarity, _ = compute_ssim_and_cs(first, second, 2, (11, 11), (1.5, 1.5), data_range=RANGE)
+    return 1 - similarity.reshape(len(slices), -1).mean(1)
 
 
 # Each gives one value per slice.

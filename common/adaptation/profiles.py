@@ -41,12 +41,12 @@ class Profile:
 PROFILES = {
     "fast": Profile(
         name="fast",
-        epochs=16,
-        late_epochs=16,
+        epochs=12,
+        late_epochs=28,
         full_epochs=False,
         batch_size=8,
-        learning_rate=1e-2,
-        decay=0.95,
+        learning_rate=6e-3,
+        decay=0.985,
         decay_every=1,
         weight_decay=1e-4,
         tuned=True,

@@ -33,7 +33,7 @@ def list_subjects(
         raise InputError("tags is 'labels', but labels_dir is not set. Pass --labels_dir, or --tags estimated.")
     if mode in ("estimated", "labels"):
         return [subject | {"tags": mode} for subject in subjects]
-    if not (path := Path(str(tags)).expanduser()).is_file():
+    if not (path := as_path("tags", tags, exists=False)).is_file():
         raise InputError(f"tags must be estimated, labels or a CSV file, but is {tags!r}, and there is no such file.")
     ranges = {name: json.dumps(rows) for name, rows in read_tags(path, list(scans), card).items()}
     return [subject | {"tags": ranges.get(subject["subject"], "estimated")} for subject in subjects]
