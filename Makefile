@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-label lint
 
 install: $(VENV)/.installed
 
@@ -16,6 +16,17 @@ demo: install
 
 test: install
 	$(BIN)/pytest
+
+# MONAI Label needs older DICOM packages and torchvision, so it gets a venv of its own, without this project.
+LABEL_VENV ?= .venv-label
+$(LABEL_VENV)/.installed: tests/label/requirements.txt
+	$(PYTHON) -m venv $(LABEL_VENV)
+	$(LABEL_VENV)/bin/pip install --quiet --requirement $<
+	$(LABEL_VENV)/bin/pip install --quiet --no-deps monailabel==0.8.5 pydicom-seg
+	touch $@
+
+test-label: install $(LABEL_VENV)/.installed
+	LABEL_VENV=$(abspath $(LABEL_VENV)) $(BIN)/pytest tests/label
 
 lint: install
 	$(BIN)/ruff check .

@@ -4,11 +4,13 @@ import fire
 
 from .demo import demo
 from .errors import InputError
+from .export import export
+from .priors_file import priors
 
 
 def main() -> None:
     try:
-        fire.Fire({"demo": demo}, name="tta-bundles")
+        fire.Fire({"demo": demo, "export": export, "priors": priors}, name="tta-bundles")
     except InputError as error:
         raise SystemExit(f"error: {error}") from None
 

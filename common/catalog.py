@@ -1,21 +1,45 @@
-"""Find and run the bundles, in a checkout or an installed wheel."""
+"""Find and run the bundles: in a checkout, an installed wheel, or an exported bundle."""
 
 import logging
 from pathlib import Path
 from typing import Any
 
-from monai.bundle import ConfigWorkflow
+from monai.bundle import ConfigParser, ConfigWorkflow
+from monai.inferers import Inferer
 
-_PACKAGE = Path(__file__).parent
-BUNDLES = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parent / "bundles"
+from .errors import InputError, root_cause
+from .settings import as_choice, suggest
+
+PACKAGE = Path(__file__).resolve().parent
+BUNDLES = PACKAGE / "bundles" if (PACKAGE / "bundles").is_dir() else PACKAGE.parent / "bundles"
+EXPORTED = PACKAGE.parents[1] if __package__ == "scripts.common" else None  # the bundle that holds this copy
+DEFAULT_CHECKPOINT = EXPORTED / "models" / "model.pt" if EXPORTED else PACKAGE / "pretrained" / "prostate.pt"
 METHODS = ("no_adap", "tent", "ttas_r", "ttas_rc", "ttas_rd", "latent_clone", "ssda_minus")
+
+
+def bundle_folder(name: str) -> Path:
+    return as_choice("the method", name, {method: BUNDLES / method for method in METHODS})
+
+
+def make_inferer(method: str, **settings: Any) -> Inferer:
+    """A bundle's inferer, with any of its settings, such as `profile`, `steps`, `priors` or `seed`."""
+    parser = ConfigParser()
+    parser.read_config(bundle_folder(method) / "configs" / "inference.yaml")
+    known = [value[1:] for value in parser["inferer"].values() if str(value).startswith("@")]
+    for key in settings.keys() - known:
+        raise InputError(f"the inferer of {method} has no setting '{key}'.{suggest(key, known)}")
+    parser.update(settings)
+    try:
+        return parser.get_parsed_content("inferer")
+    except RuntimeError as error:
+        raise root_cause(error) from None
 
 
 def run_bundle(name: str, config: str = "inference", **settings: Any) -> None:
     """Do in this process what `python -m monai.bundle run` does with one of our configs, ending included."""
     settings = {key: str(value) if isinstance(value, Path) else value for key, value in settings.items()}
     logging.getLogger(ConfigWorkflow.__module__).setLevel(logging.ERROR)  # it announces each run's logging set-up
-    path = BUNDLES / name / "configs" / f"{config}.yaml"
+    path = bundle_folder(name) / "configs" / f"{config}.yaml"
     workflow = ConfigWorkflow(str(path), logging_file=False, workflow_type=None, **settings)
     workflow.initialize()
     workflow.run()

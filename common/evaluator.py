@@ -19,7 +19,6 @@ class CohortEvaluator(SupervisedEvaluator):
 
     def __init__(self, device: Any, **kwargs: Any) -> None:
         super().__init__(as_device(device), **kwargs)
-        self.inferer.check(self.network)  # type: ignore[attr-defined]
         self.add_event_handler(Events.STARTED, lambda: setattr(self.state, "outcomes", {}))
 
     def _iteration(self, engine: SupervisedEvaluator, batchdata: dict[str, Any]) -> dict:
@@ -35,6 +34,7 @@ class CohortEvaluator(SupervisedEvaluator):
         return {}  # so that this subject's probabilities are freed before the next one's are made
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+        self.inferer.check(self.network)  # type: ignore[attr-defined]
         if self.state.epoch_length:
             super().run(global_epoch)
         else:  # a rank with no subject; the others still wait for its rows

@@ -3,15 +3,25 @@
 import ctypes
 import platform
 import re
+import sys
 import traceback
 
 from monai.bundle import ConfigParser
 
 from .errors import InputError, describe, root_cause
-from .settings import suggest
+from .settings import as_path, suggest
 
 # Top-level ids that MONAI itself looks up, so that no other item has to refer to them.
-_HOST_IDS = {"_meta_", "bundle_root", "imports", "initialize", "run", "finalize", "save_execute_config"}
+_HOST_IDS = {
+    "_meta_",
+    "bundle_root",
+    "imports",
+    "initialize",
+    "run",
+    "finalize",
+    "save_execute_config",
+    "displayable_configs",
+}
 
 
 def launch(workflow: str) -> None:
@@ -23,10 +33,15 @@ def launch(workflow: str) -> None:
     Args:
         workflow: the id of the evaluator or trainer.
     """
-    keep_freed_memory()
     parser = _calling_parser()
+    if "monailabel" in sys.modules:  # it brings its own subjects, and an exit would end its server
+        parser.get_parsed_content(workflow).run()
+        return
+    keep_freed_memory()
     try:
         _refuse_unknown_settings(parser.get(), {workflow.split("::")[0]})
+        for key in ("dataset_dir", "output_dir"):  # components let them be unset, so that MONAI can inspect a bundle
+            as_path(key, parser.get_parsed_content(key), exists=False)
         parser.get_parsed_content(workflow).run()
     except Exception as error:
         cause = root_cause(error)

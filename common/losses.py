@@ -26,14 +26,32 @@ class Targets:
         prior: (K,) class ratios of a slice that contains every class.
         present: (B, K) tags, true where a slice contains a class.
         moments: by name, the subject's (K, 2) target moments M̄; NaN for a class that has none yet.
+        overlapping: whether each class has a sigmoid of its own.
     """
 
     prior: Tensor
     present: Tensor
     moments: dict[str, Tensor] = field(default_factory=dict)
+    overlapping: bool = False
 
     def __getitem__(self, slices: Tensor) -> "Targets":
         return replace(self, present=self.present[slices])
+
+    def problems(self, probs: Tensor) -> list[tuple[Tensor, "Targets"]]:
+        """What the terms are summed over: the softmax, or each overlapping class against its own background."""
+        if not self.overlapping:
+            return [(probs, self)]
+        return [
+            (
+                torch.stack([1 - probs[:, k], probs[:, k]], 1),
+                Targets(
+                    torch.stack([1 - self.prior[k], self.prior[k]]),
+                    self.present[:, [0, k]],
+                    {name: moment[[0, k]] for name, moment in self.moments.items()},
+                ),
+            )
+            for k in range(1, len(self.prior))
+        ]
 
     @property
     def ratios(self) -> Tensor:
@@ -47,6 +65,9 @@ class Term(ABC):
 
     late: ClassVar[bool] = False  # joins the loss only in the schedule's second phase
     tagged: ClassVar[bool] = True  # reads `Targets.present`
+
+    def __repr__(self) -> str:  # for the report, which must not hold an address
+        return f"{type(self).__name__}({vars(self)})"
 
     @abstractmethod
     def __call__(self, probs: Tensor, targets: Targets) -> Tensor: ...

@@ -13,8 +13,16 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def channels_last(network: nn.Module) -> nn.Module:
-    """Store a 2D network's weights channels-last, in place."""
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    """Store the convolutions' weights channels-last, in place, so that they work in that layout.
+
+    A network that is not MONAI's is left as it is, since a `view` in its code could fail.
+    """
+    inner = getattr(network, "segmenter", None) or getattr(network, "network", network)
+    if type(inner).__module__.startswith("monai."):
+        for weight in network.parameters():
+            if layout := {4: torch.channels_last, 5: torch.channels_last_3d}.get(weight.ndim):
+                weight.data = weight.data.to(memory_format=layout)
+    return network
 
 
 def precision(device: torch.device, *, tuned: bool) -> torch.autocast:
@@ -24,9 +32,7 @@ def precision(device: torch.device, *, tuned: bool) -> torch.autocast:
 
 
 def forward(network: nn.Module, images: Tensor, *, tuned: bool) -> Tensor:
-    """The network's float32 output for (B, C, H, W) images. With `tuned`, it works channels-last."""
-    if tuned:
-        images = images.contiguous(memory_format=torch.channels_last)
+    """The network's float32 output for a batch of images."""
     with precision(images.device, tuned=tuned):
         output = network(images)
     return output.to(torch.float32, memory_format=torch.contiguous_format, copy=True)

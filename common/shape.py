@@ -24,3 +24,9 @@ def main_components(mask: np.ndarray, share: float) -> np.ndarray:
     sizes = np.bincount(components.ravel())
     sizes[0] = 0
     return (sizes >= share * sizes.max())[components]
+
+
+def largest_share(mask: np.ndarray) -> float:
+    """The share of a non-empty mask that its largest connected component holds."""
+    sizes = np.bincount(ndimage.label(mask, np.ones((3, 3, 3)))[0].ravel())[1:]
+    return float(sizes.max() / sizes.sum())

@@ -53,7 +53,7 @@ class MomentEstimator:
 
         @engine.on(Events.ITERATION_COMPLETED)
         def measure(engine: Any) -> None:
-            masks = hard_masks(engine.state.output["probs"]).float()
+            masks = hard_masks(engine.state.output["probs"], overlapping=targets.overlapping).float()
             large = class_ratio(masks) > self.threshold * targets.prior
             latest[engine.state.batch] = self.describe(masks).where(large[..., None], torch.nan)
 

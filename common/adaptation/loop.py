@@ -9,9 +9,8 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ..losses import Targets, Term
-from ..precision import forward
 from .profiles import Profile
-from .slices import shuffled
+from .runner import Runner
 
 Objective = Callable[[Any, int], dict[str, Tensor]]
 
@@ -70,9 +69,8 @@ def minimize(
 
 
 def adapt(
-    network: nn.Module,
+    runner: Runner,
     parameters: list[nn.Parameter],
-    slices: Tensor,
     targets: Targets,
     *,
     terms: Sequence[Term],
@@ -80,16 +78,18 @@ def adapt(
     profile: Profile,
     seed: int,
 ) -> dict[str, Any]:
-    """Minimize the sum of `terms` on the network's `probs` for batches of slice indices."""
+    """Minimize the sum of `terms` on the runner's `probs` for batches of slice indices."""
 
     def objective(batch: Tensor, epoch: int) -> dict[str, Tensor]:
-        probs = forward(network, slices[batch], tuned=profile.tuned).softmax(1)
-        expected, late = targets[batch], epoch > profile.epochs
-        losses = [term(probs, expected) if late or not term.late else probs.new_zeros(()) for term in terms]
-        return {"probs": probs, "losses": torch.stack(losses)}
+        probs = runner.forward(runner.scan.slices, batch)
+        problems, late = targets[batch].problems(probs), epoch > profile.epochs
+        losses = [
+            sum(term(*problem) for problem in problems) if late or not term.late else probs.new_zeros(())
+            for term in terms
+        ]
+        return {"probs": probs, "losses": torch.stack(losses)}  # type: ignore[arg-type]
 
-    batches = shuffled(len(slices), profile.batch_size, torch.Generator().manual_seed(seed))
-    length = profile.epoch_length(len(slices))
+    batches, length = runner.batches(profile, seed)
     return minimize(
         objective, parameters, batches, profile=profile, handlers=handlers, epoch_length=length, targets=targets
     )

@@ -1,24 +1,27 @@
 """Set a network's normalization layers up for adaptation."""
 
+from collections.abc import Callable
+
 import torch
 from torch import nn
-from torch.nn.modules.batchnorm import _NormBase
+from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 
 from ..errors import InputError
 
 
-def free_norms(network: nn.Module, device: torch.device) -> list[nn.Parameter]:
+def free_norms(network: nn.Module, device: torch.device, *, keep_statistics: bool = False) -> list[nn.Parameter]:
     """Freeze all but the scales and biases of the normalization layers, in place, and return those.
 
-    BatchNorm and InstanceNorm forget the source's statistics, so they use their input's. The network stays in eval
-    mode, so dropout stays off. A layer without a scale or bias is given the identity's.
+    Unless told to keep them, BatchNorm and InstanceNorm forget their statistics, and so use their input's. The network
+    stays in eval mode, so dropout stays off. A layer without a scale or bias is given the identity's.
     """
     network.eval().requires_grad_(False)
     parameters = []
     for layer in network.modules():
         if isinstance(layer, _NormBase):
-            layer.running_mean = layer.running_var = None
-            layer.track_running_stats = False
+            if not keep_statistics:
+                layer.running_mean = layer.running_var = None
+                layer.track_running_stats = False
             shape: tuple[int, ...] = (layer.num_features,)
         elif isinstance(layer, nn.GroupNorm):
             shape = (layer.num_channels,)
@@ -37,6 +40,16 @@ def free_norms(network: nn.Module, device: torch.device) -> list[nn.Parameter]:
             "If it is a TorchScript module, pass the network that it was made from."
         )
     return parameters
+
+
+def fit_statistics(network: nn.Module, run: Callable[[], object]) -> None:
+    """Replace BatchNorm's statistics, in place, with the mean of those that it sees while `run` runs."""
+    if layers := [layer for layer in network.modules() if isinstance(layer, _BatchNorm)]:
+        for layer in layers:
+            layer.reset_running_stats()
+            layer.train().momentum = None
+        run()
+        network.eval()
 
 
 def _contiguous_if_constant(_: nn.Module, args: tuple[torch.Tensor]) -> torch.Tensor:

@@ -9,12 +9,24 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from ..model.card import Card
-from ..precision import forward
+from ..model.card import Classes, Structure
 
 PREDICTION_BATCH = 32
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What is known of a class's shape, and from where: the `model`, the `user`, or a folder of `labels`."""
+
+    structure: Structure
+    source: str
+
+    @property
+    def area(self) -> float:
+        assert self.structure.area_mm2 is not None
+        return self.structure.area_mm2
 
 
 @dataclass(frozen=True)
@@ -24,24 +36,32 @@ class Scan:
     Attributes:
         slices: (N, C, H, W).
         spacing: mm between slices, between rows and between columns.
+        across: the spatial axis of the inferer's input that the slices are stacked along.
         notes: what preprocessing noted, such as the user's tags.
         card: the network's, if it has one.
+        priors: by output channel, for the classes that have one.
     """
 
     slices: Tensor
-    spacing: tuple[float, float, float]
+    spacing: tuple[float, ...]
+    across: int
     notes: dict[str, Any]
-    card: Card | None
+    card: Classes | None
+    priors: dict[int, Prior]
+
+    def to_volume(self, slices: Tensor) -> Tensor:
+        """(N, K, H, W) values, laid out as the inferer's input was."""
+        return slices.movedim(0, 1 + self.across)[None]
 
     def name(self, k: int) -> str:
         """What to call output channel k."""
         return self.card.structures[k - 1].name if self.card else f"class {k}"
 
 
-def spread(count: int, batch_size: int = PREDICTION_BATCH) -> list[slice]:
+def spread(count: int, batch_size: int = PREDICTION_BATCH) -> list[Tensor]:
     """Split `count` slices into the fewest interleaved batches."""
     batches = math.ceil(count / batch_size)
-    return [slice(first, count, batches) for first in range(batches)]
+    return [torch.arange(first, count, batches) for first in range(batches)]
 
 
 def shuffled(count: int, batch_size: int, generator: torch.Generator) -> Iterator[Tensor]:
@@ -54,20 +74,9 @@ def shuffled(count: int, batch_size: int, generator: torch.Generator) -> Iterato
             yield batch[batch < count]
 
 
-@torch.no_grad()
-def predict(network: nn.Module, slices: Tensor, *, tuned: bool) -> Tensor:
-    """(N, K, H, W) class probabilities."""
-    probs = None
-    for batch in spread(len(slices)):
-        logits = forward(network, slices[batch], tuned=tuned)
-        if probs is None:
-            probs = logits.new_empty(len(slices), *logits.shape[1:])
-        probs[batch] = logits.softmax(1)
-    assert probs is not None
-    return probs
-
-
-def hard_masks(probs: Tensor) -> Tensor:
-    """Boolean (N, K, H, W) masks of each pixel's most probable class."""
+def hard_masks(probs: Tensor, *, overlapping: bool = False) -> Tensor:
+    """Boolean (N, K, H, W) masks of each pixel's most probable class or, if they may overlap, of all likely ones."""
+    if overlapping:
+        return probs > 0.5
     classes = torch.arange(probs.shape[1], device=probs.device)
     return probs.max(1, keepdim=True).indices == classes[:, None, None]

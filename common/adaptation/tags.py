@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..data.notes import pick
 from ..shape import main_components
 from .slices import Scan
 
@@ -38,10 +39,10 @@ def given_tags(scan: Scan) -> dict[int, Tensor]:
 
 def describe_tags(present: Tensor, scan: Scan) -> dict[str, dict]:
     """For the report: where each class's tags came from, and its inclusive ranges in the file's own slice order."""
-    in_file = (present.flip(0) if scan.notes.get("reversed") else present).cpu().numpy()
-    described = {}
+    order, described = scan.notes.get("model_slices", list(range(len(present)))), {}
     for k in range(1, present.shape[1]):
-        edges = np.flatnonzero(np.diff(in_file[:, k], prepend=False, append=False)).reshape(-1, 2)
+        in_file = pick(present[:, k].cpu().numpy(), order)
+        edges = np.flatnonzero(np.diff(in_file, prepend=False, append=False)).reshape(-1, 2)
         source = scan.notes["tags_source"] if str(k) in scan.notes.get("tags", {}) else "estimated"
         described[scan.name(k)] = {"source": source, "slices": (edges - [0, 1]).tolist()}
     return described

@@ -7,16 +7,18 @@ from typing import Any
 from monai.data import Dataset
 
 from ..errors import InputError, describe
-from ..model.card import Card
+from ..model.card import Classes
 from ..settings import as_output_dir, as_path
 from .subjects import Files, Subject, find_scans, pair, read_datalist, subfolder
 from .tags_csv import read_tags
 
 
 def list_subjects(
-    *, dataset_dir: str | None, output_dir: str | None, labels_dir: str | None, tags: str, card: Card
+    *, dataset_dir: str | None, output_dir: str | None, labels_dir: str | None, tags: str, card: Classes
 ) -> list[Subject]:
     """The scans to segment, with their labels if given. Each has `tags`: `estimated`, `labels`, or ranges as JSON."""
+    if dataset_dir is None:
+        return []
     source = as_path("dataset_dir", dataset_dir)
     labels = None if labels_dir is None else as_path("labels_dir", labels_dir)
     scans = _scans(source, skip=[as_output_dir(output_dir), *filter(None, [labels])])

@@ -1,5 +1,6 @@
 """Read ground truth onto its scan's grid."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 
@@ -36,12 +37,17 @@ def read_classes(source: Source, shape: Sequence[int], affine: np.ndarray, codes
     if unknown := np.setdiff1d(np.unique_values(values.ravel("K")), codes).tolist():
         raise InputError(
             f"'{location(source)}' has the label value {unknown[0]}, and the model knows only {list(codes)}. "
-            "Relabel the file, or use the checkpoint for this task."
+            "Relabel the file, or use the checkpoint for this task (with a source_bundle, set label_codes)."
         )
     classes = np.zeros_like(values, np.uint8)
     for k, code in enumerate(codes[1:], 1):
         classes[values == code] = k
     return classes
+
+
+def holding(values: np.ndarray, wanted: Sequence[int]) -> np.ndarray:
+    """`np.isin`, without its copy of a large volume into C order."""
+    return functools.reduce(np.logical_or, (values == value for value in wanted))
 
 
 def _corners(affine: np.ndarray, shape: Sequence[int]) -> np.ndarray:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import InputError
-from ..model.card import Card
+from ..model.card import Classes
 from ..settings import suggest
 from .volumes import extension
 
@@ -16,7 +16,7 @@ COLUMNS = ["subject", "class", "first_slice", "last_slice"]
 Ranges = dict[str, list[list[int]]]  # by class name, inclusive [first, last] pairs; none for an absent class
 
 
-def read_tags(path: Path, subjects: Sequence[str], card: Card) -> dict[str, Ranges]:
+def read_tags(path: Path, subjects: Sequence[str], card: Classes) -> dict[str, Ranges]:
     """The ranges of each subject that has rows."""
     names = {name.casefold(): name for name in subjects}
     tags: dict[str, Ranges] = {}

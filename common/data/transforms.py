@@ -1,12 +1,6 @@
-"""The dictionary transforms between a file and the inferer, and back.
-
-What the inferer or the report must know about a scan travels in its `meta["notes"]` as a JSON string, the one form
-that survives MONAI's collation and MONAI Label's lack of it.
-"""
+"""The dictionary transforms between a file and the inferer, and back."""
 
 import json
-from collections.abc import Hashable, Mapping
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,24 +9,16 @@ from monai.transforms import InvertibleTransform, MapTransform
 from monai.utils import TraceKeys
 
 from ..errors import InputError
-from ..model.card import Card
+from ..model.card import Card, Classes
+from ..model.third_party import BundleCard
+from .bundle_grid import ToBundleGridd
 from .geometry import Grid
 from .intensity import normalize
 from .labels import read_classes
+from .notes import Data, add_notes, note_slices
 from .volumes import location, read_volume
 
-Data = Mapping[Hashable, Any]
-
 MAX_TILT = 60  # degrees between a scan's slices and the training slices, above which the report warns
-
-
-def get_notes(tensor: torch.Tensor) -> dict[str, Any]:
-    notes = getattr(tensor, "meta", {}).get("notes", "{}")
-    return json.loads(notes if isinstance(notes, str) else notes[0])
-
-
-def add_notes(tensor: MetaTensor, **notes: Any) -> None:
-    tensor.meta["notes"] = json.dumps(get_notes(tensor) | notes)
 
 
 class LoadScand(MapTransform):
@@ -85,7 +71,8 @@ class ToModelGridd(MapTransform, InvertibleTransform):
             notes["warnings"].append(f"The slices are at {tilt:.0f}° to those that the model was trained on.")
         volume = MetaTensor(voxels, meta=dict(scan.meta), applied_operations=list(scan.applied_operations))
         volume.affine = torch.from_numpy(grid.affine(affine))
-        add_notes(volume, slice_axis=grid.slicing.axes[2], reversed=grid.slicing.signs[2] < 0, **notes)
+        add_notes(volume, **notes)
+        note_slices(volume, scan, across=2, file_axis=grid.slicing.axes[2])
         self.push_transform(volume, extra_info={"grid": grid, "affine": scan.affine})
         result = {**data, key: volume}
         if self.label_key is not None:
@@ -96,51 +83,15 @@ class ToModelGridd(MapTransform, InvertibleTransform):
     def inverse(self, data: Data) -> Data:
         (key,) = self.keys
         volume = data[key]
-        info = self.pop_transform(volume)[TraceKeys.EXTRA_INFO]
+        info = self.pop_transform(volume, check=False)[TraceKeys.EXTRA_INFO]
         restored = MetaTensor(info["grid"].restore(volume.as_tensor())).copy_meta_from(volume)
         restored.affine = info["affine"]
         return {**data, key: restored}
 
 
-class AttachTagsd(MapTransform):
-    """Note on a scan, once on the model's grid, which of its slices the user says hold which class.
-
-    Reads `data["tags"]`: `estimated` or missing; `labels`, for the file `data["label"]`; or ranges as JSON.
-    """
-
-    def __init__(self, keys: str, card: Card) -> None:
-        super().__init__(keys)
-        self.card = card
-
-    def __call__(self, data: Data) -> Data:
-        (key,) = self.keys
-        volume, source = data[key], data.get("tags", "estimated")
-        if source == "estimated":
-            return data
-        notes = get_notes(volume)
-        if source == "labels":
-            shape, affine = volume.meta["spatial_shape"], volume.meta["original_affine"]
-            classes = read_classes(data["label"], shape, affine, self.card.codes)
-            in_plane = tuple({0, 1, 2} - {notes["slice_axis"]})
-            tags = {k: (classes == k).any(in_plane) for k in range(1, len(self.card.codes))}
-        else:
-            tags = {self.card.index(name): _covered(spans, volume) for name, spans in json.loads(source).items()}
-        step = -1 if notes["reversed"] else 1
-        given = {k: present[::step].tolist() for k, present in tags.items()}
-        add_notes(volume, tags=given, tags_source="labels" if source == "labels" else "csv")
-        return data
-
-
-def _covered(spans: list[list[int]], volume: MetaTensor) -> np.ndarray:
-    present = np.zeros(volume.shape[-1], bool)
-    for first, last in spans:
-        if last >= len(present):
-            raise InputError(
-                f"the tags name slice {last}, but '{volume.meta['filename_or_obj']}' has slices 0 to {len(present) - 1}"
-                f" along its axis {get_notes(volume)['slice_axis']}. Count from 0."
-            )
-        present[first : last + 1] = True
-    return present
+def to_network_grid(keys: str, card: Card | BundleCard) -> MapTransform:
+    """The invertible preprocessing that a card asks for: ours, or that of a third party's bundle."""
+    return ToBundleGridd(keys, card) if isinstance(card, BundleCard) else ToModelGridd(keys, card)
 
 
 class TakeReportd(MapTransform):
@@ -154,16 +105,28 @@ class TakeReportd(MapTransform):
 
 
 class ToMaskd(MapTransform):
-    """Turn probabilities into a (1, X, Y, Z) mask of the model's label codes; keep them as `data["probabilities"]`."""
+    """Turn probabilities into a (1, X, Y, Z) mask of the model's label codes; keep them as `data["probabilities"]`.
 
-    def __init__(self, keys: str, card: Card) -> None:
+    Where classes overlap, the smaller lies on top.
+    """
+
+    def __init__(self, keys: str, card: Classes) -> None:
         super().__init__(keys)
+        self.card = card
         self.codes = np.array(card.codes, np.min_scalar_type(max(card.codes)))
 
     def __call__(self, data: Data) -> Data:
         (key,) = self.keys
         probs = data[key]
+        mask = (self._painted if self.card.overlapping else self._likeliest)(probs.as_tensor())
+        return {**data, key: MetaTensor(torch.from_numpy(mask[None])).copy_meta_from(probs), "probabilities": probs}
+
+    def _likeliest(self, probs: torch.Tensor) -> np.ndarray:
         # In slabs, to bound the memory; `max` is several times faster than `argmax` on the CPU.
-        slabs = [self.codes[slab.max(0).indices.cpu().numpy()] for slab in probs.as_tensor().split(32, 3)]
-        mask = MetaTensor(torch.from_numpy(np.concatenate(slabs, 2)[None])).copy_meta_from(probs)
-        return {**data, key: mask, "probabilities": probs}
+        return np.concatenate([self.codes[slab.max(0).indices.cpu().numpy()] for slab in probs.split(32, 3)], 2)
+
+    def _painted(self, probs: torch.Tensor) -> np.ndarray:
+        regions, mask = (probs > 0.5).cpu().numpy(), np.zeros(probs.shape[1:], self.codes.dtype)
+        for k in sorted(range(1, len(regions)), key=lambda k: (-len(self.card.parts(k)), -regions[k].sum())):
+            mask[regions[k]] = self.codes[k]
+        return mask

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from ..adaptation.clone import DISTANCES, SEARCHES, Search, find_clones
 from ..adaptation.loop import Handler
+from ..adaptation.runner import Runner
 from ..adaptation.slices import Scan
-from ..catalog import BUNDLES
+from ..catalog import BUNDLES, EXPORTED
 from ..errors import InputError
 from ..settings import as_choice, as_count, as_flag
-from .source import SourceInferer
+from .source import Outcome, SourceInferer
 
 
 class CloneInferer(SourceInferer):
@@ -22,9 +23,9 @@ class CloneInferer(SourceInferer):
     Args:
         handlers: attached to the engine of each batch's search.
         distance: `ssim`, `l1` or `l2`.
-        steps: a number of search steps, instead of the profile's; 0 decodes the starting code.
         finetuned: segment with the model's fine-tuned segmenter (SSDA⁻), not with its source segmenter.
         save_clone: also return the clones, as `meta["clone"]`.
+        settings: those of `SourceInferer`. With 0 `steps`, the starting code is decoded.
     """
 
     profile: Search
@@ -34,20 +35,19 @@ class CloneInferer(SourceInferer):
         *,
         handlers: Sequence[Handler] = (),
         distance: str = "ssim",
-        steps: int | None = None,
         finetuned: bool = False,
         save_clone: bool = False,
-        profile: str = "fast",
-        seed: int = 0,
         method: str = "latent_clone",
+        **settings: Any,
     ) -> None:
-        super().__init__(profile=profile, seed=seed, method=method)
-        self.profile = SEARCHES[self.profile.name]
-        if steps is not None:
-            self.profile = replace(self.profile, epochs=as_count("steps", steps))
+        super().__init__(method=method, **settings)
         self.handlers, self.distance_name = handlers, distance
         self.distance = as_choice("distance", distance, DISTANCES)
         self.finetuned, self.save_clone = as_flag("finetuned", finetuned), as_flag("save_clone", save_clone)
+
+    def schedule(self, profile: str, steps: int | None) -> Search:
+        search = as_choice("profile", profile, SEARCHES)
+        return search if steps is None else replace(search, epochs=as_count("steps", steps))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -58,24 +58,33 @@ class CloneInferer(SourceInferer):
         if self.finetuned and getattr(network, "finetuned", None) is None:
             raise _missing(network, "was never fine-tuned", "ssda_minus", "LABELLED_TARGET_SUBJECTS")
 
-    def prepare(self, network: Any, scan: Scan) -> tuple[Tensor, dict[str, Any]]:
+    def segment(self, network: nn.Module, scan: Scan) -> Outcome:
+        runner = Runner(network, scan, tuned=self.profile.tuned)
+        slices, entries = self.clone(runner.network, scan.slices)
         if self.finetuned:
-            network.segmenter = network.finetuned
-            if network.card.finetuned_on == "scans":
-                return scan.slices, {}
-        vae = network.vae.requires_grad_(False)
+            runner.network.segmenter = runner.network.finetuned
+        return Outcome(runner, slices, runner.predict(slices), entries)
+
+    def clone(self, model: Any, slices: Tensor) -> tuple[Tensor, dict[str, Any]]:
+        """What the segmenter is shown, and entries for the report."""
+        if self.finetuned and model.card.finetuned_on == "scans":
+            return slices, {}
+        vae = model.vae.eval().requires_grad_(False)
         return find_clones(
-            vae, scan.slices, distance=self.distance, search=self.profile, handlers=self.handlers, seed=self.seed
+            vae, slices, distance=self.distance, search=self.profile, handlers=self.handlers, seed=self.seed
         )
 
 
 def require_vae(network: nn.Module) -> None:
-    if getattr(network, "vae", None) is None:
+    if not hasattr(network, "vae"):
+        raise InputError("the clone methods need a checkpoint with a VAE, and cannot use a source_bundle. Try auto.")
+    if network.vae is None:
         raise _missing(network, "has no VAE", "latent_clone", "SOURCE_SUBJECTS")
 
 
 def _missing(network: nn.Module, lack: str, bundle: str, data: str) -> InputError:
-    path, config = getattr(network, "path", None) or "model.pt", BUNDLES / bundle / "configs" / "train.yaml"
+    path = getattr(network, "path", None) or "model.pt"
+    config = (EXPORTED.parent if EXPORTED else BUNDLES) / bundle / "configs" / "train.yaml"
     return InputError(
         f"checkpoint '{path}' {lack}. Make one that fits with: python -m monai.bundle run --config_file "
         f"{shlex.quote(str(config))} --checkpoint {shlex.quote(path)} --dataset_dir {data} --output_dir NEW_FOLDER"

@@ -1,7 +1,8 @@
 """The card: everything about a model but its weights, as plain data."""
 
 import unicodedata
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..errors import InputError
@@ -12,20 +13,54 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Structure:
-    """A foreground class, and its shape in the training labels.
+    """A foreground class, and its shape in the training labels, as far as that is known.
 
     Attributes:
         code: its value in label files and masks.
         area_mm2: mean area on the slices that contain it: the class-ratio prior.
         log_size_mean: mean over subjects of `shape.log_size`.
         log_size_std: its standard deviation.
+        one_piece: whether it is a single connected component.
+        holds: the codes of the classes that lie inside it, where classes overlap.
     """
 
     code: int
     name: str
-    area_mm2: float
-    log_size_mean: list[float]
-    log_size_std: list[float]
+    area_mm2: float | None = None
+    log_size_mean: list[float] | None = None
+    log_size_std: list[float] | None = None
+    one_piece: bool = False
+    holds: list[int] = field(default_factory=list)
+
+
+class Classes:
+    """The part of a card that names a network's outputs: channel k is `structures[k - 1]`, after the background."""
+
+    structures: list[Structure]
+    overlapping: bool
+
+    @property
+    def codes(self) -> list[int]:
+        """The label code of each output channel."""
+        return [0, *(structure.code for structure in self.structures)]
+
+    def index(self, name_or_code: object) -> int:
+        return class_index(self.structures, name_or_code)
+
+    def parts(self, k: int) -> list[int]:
+        """The channels whose codes make up class k in a mask."""
+        return [k, *map(self.codes.index, self.structures[k - 1].holds)]
+
+
+def class_index(structures: Sequence[Structure], name_or_code: object) -> int:
+    """The output channel of a foreground class, given its name in any letter case or its code."""
+    wanted = _plain(name_or_code)
+    for k, structure in enumerate(structures, 1):
+        if wanted in (_plain(structure.name), str(structure.code), f"{structure.code}.0"):
+            return k
+    known = ", ".join(f"{s.name} ({s.code})" for s in structures)
+    hint = suggest(wanted, (s.name for s in structures))
+    raise InputError(f"the model has no class '{name_or_code}'; its classes are {known}.{hint}")
 
 
 @dataclass(frozen=True)
@@ -39,14 +74,14 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Card:
+class Card(Classes):
     """What it takes to rebuild a network and to show it a scan the way it saw its training scans.
 
     Attributes:
         network: a name in `networks.NETWORKS`.
         network_args: its keyword arguments.
         channels: channels of a scan.
-        structures: the foreground classes; output channel k is `structures[k - 1]`.
+        structures: the foreground classes.
         frame: unit vectors in RAS space along a training slice's rows, its columns and its normal.
         spacing: in-plane pixel size in mm.
         grid: size of a training slice. Smaller slices are padded to it; larger ones are never cropped.
@@ -70,20 +105,7 @@ class Card:
     vae: dict[str, Any] | None = None
     finetuned_on: str | None = None
 
-    @property
-    def codes(self) -> list[int]:
-        """The label code of each output channel."""
-        return [0, *(structure.code for structure in self.structures)]
-
-    def index(self, name_or_code: object) -> int:
-        """The output channel of a foreground class, given its name in any letter case or its code."""
-        wanted = _plain(name_or_code)
-        for k, structure in enumerate(self.structures, 1):
-            if wanted in (_plain(structure.name), str(structure.code), f"{structure.code}.0"):
-                return k
-        known = ", ".join(f"{s.name} ({s.code})" for s in self.structures)
-        hint = suggest(wanted, (s.name for s in self.structures))
-        raise InputError(f"the model has no class '{name_or_code}'; its classes are {known}.{hint}")
+    overlapping = False
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}

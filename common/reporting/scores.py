@@ -6,9 +6,9 @@ from typing import Any
 
 from nibabel.affines import voxel_sizes
 
-from ..data.labels import read_classes
+from ..data.labels import holding, read_classes
 from ..data.volumes import Source, read_volume
-from ..model.card import Card
+from ..model.card import Classes
 from .metrics import DISTANCES, score
 from .tables import Table
 
@@ -16,12 +16,13 @@ METRICS = ["subject", "class", "dice", *DISTANCES, "note"]
 MEANS = ["class", "dice", *DISTANCES, "rows", "rows_in_dice", "rows_in_distances", "left_out"]
 
 
-def score_subject(mask: Path, label: Source, card: Card) -> list[dict[str, Any]]:
+def score_subject(mask: Path, label: Source, card: Classes) -> list[dict[str, Any]]:
     """One row per class."""
     (codes,), affine = read_volume(mask)
     truth = read_classes(label, codes.shape, affine, card.codes)
     return [
-        {"class": structure.name, **score(codes == structure.code, truth == k, voxel_sizes(affine))}
+        {"class": structure.name}
+        | score(holding(codes, [structure.code, *structure.holds]), holding(truth, card.parts(k)), voxel_sizes(affine))
         for k, structure in enumerate(card.structures, 1)
     ]
 

@@ -1,12 +1,9 @@
 """The handler that owns an inference run's output folder."""
 
 import json
-import platform
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import torch
 from ignite.engine import Engine, Events
 from monai.engines import IterationEvents
 
@@ -15,9 +12,9 @@ from ..data.volumes import fingerprint
 from ..errors import InputError, describe
 from ..inferers import SourceInferer
 from ..model.file import Model
+from ..model.third_party import ThirdParty
 from ..ranks import gather, my_share, rank
 from ..settings import as_flag, as_output_dir
-from ..version import __version__
 from .scores import MEANS, METRICS, means, score_subject
 from .subject_files import SubjectFiles
 from .tables import Table
@@ -35,14 +32,14 @@ class ResultWriter:
     def __init__(
         self,
         *,
-        output_dir: str,
+        output_dir: str | None,
         subjects: list[Subject],
-        network: Model,
+        network: Model | ThirdParty,
         inferer: SourceInferer,
         save_probabilities: bool = False,
         overwrite: bool = False,
     ) -> None:
-        self.folder = as_output_dir(output_dir)
+        self.folder = as_output_dir(output_dir) if subjects else Path()
         self.files = {subject["subject"]: SubjectFiles(self.folder, subject) for subject in my_share(subjects)}
         self.network, self.inferer = network, inferer
         extras = {"probabilities": as_flag("save_probabilities", save_probabilities), "clone": inferer.save_clone}
@@ -55,7 +52,7 @@ class ResultWriter:
 
     def to_do(self) -> list[Subject]:
         """The subjects, with `status: skipped` on those that are finished. Refuses a run that would replace others."""
-        if self.overwrite:
+        if self.overwrite or not self.files:
             return [files.subject for files in self.files.values()]
         for table in (self.summary, self.metrics, self.means) if self.scored else (self.summary,):
             if table.is_foreign():
@@ -94,12 +91,7 @@ class ResultWriter:
         for path in files.existing() if self.overwrite else []:
             path.unlink()
         if not files.volume_path("pred").exists():
-            packages = {package: version(package) for package in ("monai", "torch", "pytorch-ignite", "numpy")}
-            versions = {"tta-bundles": __version__, "python": platform.python_version(), **packages}
-            machine = {"device": str(engine.state.device), "threads": torch.get_num_threads(), "versions": versions}
-            files.write_report(
-                {"subject": batch["subject"]} | self._provenance(files.subject) | machine | output["result"]
-            )
+            files.write_report({"subject": batch["subject"]} | output["result"] | self._provenance(files.subject))
         for key in self.volumes:
             if not files.volume_path(key).exists():  # what an earlier run left may have been corrected by hand since
                 files.write_volume(key, output[key])
@@ -123,6 +115,7 @@ class ResultWriter:
     def _row(self, name: str, outcome: dict[str, str]) -> dict[str, Any]:
         """A subject's row of the summary, with its rows of metrics as `scores`."""
         files, card, failed = self.files[name], self.network.card, outcome["status"] == "failed"
+        assert card is not None
         report = {} if failed else files.read_report()
         row = {column: report.get(column, "") for column in SUMMARY} | outcome | {"subject": name}
         row["tags"] = " ".join(sorted({tags["source"] for tags in report.get("tags", {}).values()}))

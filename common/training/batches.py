@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from ..errors import InputError
 from ..model.card import Card
 from ..settings import as_choice, as_count, as_device
 from .augmentation import AUGMENTATIONS
@@ -27,14 +28,15 @@ class SliceBatches:
         for item in dataset:
             self.images += item["image"].movedim(3, 0).contiguous()
             self.labels += item["label"].movedim(3, 0).contiguous()
-        foreground = torch.stack([label.bool().any() for label in self.labels])
-        share = foreground.float().mean()
-        boost = (LEAST_FOREGROUND / (1 - LEAST_FOREGROUND) * (1 - share) / share).clamp(min=1)
-        self.weights = torch.where(foreground, boost, 1.0)
 
     def __iter__(self) -> Iterator[dict[str, Tensor]]:
+        foreground = torch.stack([label.bool().any() for label in self.labels])
+        if not (share := foreground.float().mean()):
+            raise InputError("every training label is empty. Draw the structures, and submit the labels again.")
+        boost = (LEAST_FOREGROUND / (1 - LEAST_FOREGROUND) * (1 - share) / share).clamp(min=1)
+        weights = torch.where(foreground, boost, 1.0)
         while True:
-            drawn = torch.multinomial(self.weights, self.batch_size, replacement=True).tolist()
+            drawn = torch.multinomial(weights, self.batch_size, replacement=True).tolist()
             images, labels = (
                 torch.stack(planes).to(self.device) for planes in zip(*map(self._crop, drawn), strict=True)
             )

@@ -12,8 +12,8 @@ from monai.inferers import Inferer
 from monai.transforms import MapTransform
 from torch import Tensor
 
+from ..data.notes import Data
 from ..data.subjects import Subject
-from ..data.transforms import Data
 from ..errors import InputError
 from ..inferers.clone import CloneInferer, require_vae
 from ..model.file import Model
@@ -41,12 +41,12 @@ class CloneSlicesd(MapTransform):
     def __init__(self, keys: str, network: Model, seed: int = 0) -> None:
         super().__init__(keys)
         self.network = network
-        self.inferer = CloneInferer(finetuned=True, save_clone=True, seed=seed)
+        self.inferer = CloneInferer(finetuned=True, seed=seed)
 
     def __call__(self, data: Data) -> Data:
         (key,) = self.keys
-        inputs = data[key][None].to(next(self.network.parameters()).device)
-        return {**data, key: self.inferer(inputs, self.network).meta["clone"][0].cpu()}
+        slices = data[key].as_tensor().movedim(3, 0).contiguous().to(next(self.network.parameters()).device)
+        return {**data, key: self.inferer.clone(self.network, slices)[0].movedim(0, 3).cpu()}
 
 
 class Views(NamedTuple):
@@ -107,7 +107,7 @@ class LocalGlobalLoss:
 
 def finetuning_rate(learning_rate: float | None, subjects: list[Subject]) -> float:
     """By default the rate grows with the evidence: one subject is soon learnt by heart."""
-    return min(1e-3, 2e-4 * len(subjects)) if learning_rate is None else learning_rate
+    return min(1e-3, 2e-4 * max(len(subjects), 1)) if learning_rate is None else learning_rate
 
 
 class BlendWithSource:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,11 @@ import torch
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
+from ..catalog import DEFAULT_CHECKPOINT, EXPORTED
 from ..data.subjects import Subject
 from ..data.volumes import fingerprint
 from ..errors import InputError
-from ..files import atomic
+from ..files import atomic, sha256
 from ..model.file import save_model
 from ..ranks import world_size
 from ..settings import as_count, as_flag, as_output_dir
@@ -71,10 +73,12 @@ class Validation:
         engine.state.metrics.update(self.validator.state.metrics)
 
 
-def check_output(output_dir: str | None, overwrite: bool) -> Path:
+def check_output(output_dir: str | None, overwrite: bool) -> Path | None:
     """The output folder, unless training would replace a model there."""
     if world_size() > 1:
         raise InputError(f"training uses one process, but torchrun started {world_size()}. Start it with python -m.")
+    if output_dir is None:
+        return None
     folder = as_output_dir(output_dir)
     if not as_flag("overwrite", overwrite) and (folder / "model.pt").exists():
         raise InputError(f"'{folder / 'model.pt'}' exists. Choose another output_dir, or pass --overwrite true.")
@@ -89,14 +93,23 @@ class ModelWriter:
     Args:
         subjects: those trained on. A run resumes only with the same files, model and `settings`.
         settings: recorded in the model's card, under `stage`.
+        in_place: with no `folder`, as under MONAI Label, replace the exported bundle's own model, and keep the old one.
     """
 
     def __init__(
-        self, *, folder: Path, stage: str, subjects: list[Subject], settings: dict, seed: int, overwrite: bool
+        self,
+        *,
+        folder: Path | None,
+        stage: str,
+        subjects: list[Subject],
+        settings: dict,
+        seed: int,
+        overwrite: bool,
+        in_place: bool = False,
     ) -> None:
-        self.stage = stage
-        self.folder, self.resume = folder, folder / "resume.ckpt"
-        self.seed, self.overwrite = as_count("seed", seed), as_flag("overwrite", overwrite)
+        self.stage, self.in_place = stage, in_place and folder is None and EXPORTED is not None
+        self.output_dir = DEFAULT_CHECKPOINT.parent if self.in_place else folder
+        self.seed, self.overwrite = as_count("seed", seed), as_flag("overwrite", overwrite) or self.in_place
         self.settings = json.loads(json.dumps(settings, default=lambda value: type(value).__name__))
         self.settings |= {"seed": self.seed, "subjects": len(subjects), "version": __version__}
         self.data = [fingerprint(subject[key]) for subject in subjects for key in ("image", "label")]
@@ -108,6 +121,8 @@ class ModelWriter:
         engine.add_event_handler(Events.COMPLETED, self._finish)
 
     def _start(self, engine: Any) -> None:
+        self.folder = as_output_dir(self.output_dir)
+        self.resume = self.folder / "resume.ckpt"
         self.folder.mkdir(parents=True, exist_ok=True)
         self.settings |= {"steps": engine.state.max_epochs * engine.state.epoch_length}
         identity = [self.settings, self.data, engine.network.card.to_dict(), engine.network.sha256]
@@ -139,6 +154,10 @@ class ModelWriter:
     def _finish(self, engine: Any) -> None:
         model, metrics = engine.network, engine.state.metrics
         model.card = replace(model.card, training=model.card.training | {self.stage: self.settings | metrics})
+        if self.in_place:  # Label would load any other name that ends in .pt
+            old = self.folder / "model.pt"
+            with atomic(old.with_name(f"model.pt.{sha256(old)[:8]}.previous")) as partial:
+                shutil.copyfile(old, partial)
         save_model(model, self.folder / "model.pt")
         self.resume.unlink(missing_ok=True)
         print(*(f"{name}: {value:.3f}." for name, value in metrics.items()), f"Wrote {self.folder / 'model.pt'}")

@@ -17,11 +17,11 @@ from ..data.subjects import Subject
 from ..data.volumes import location, read_volume
 from ..errors import InputError
 from ..model.card import Card, Structure
-from ..model.file import Model
+from ..model.file import Model, load_model
 from ..model.networks import build_network, find_divisor, with_defaults
 from ..settings import as_choice, as_count
-from ..shape import log_size
 from .split import Split
+from .survey import Extent, with_shape
 
 MAX_CLASSES = 255
 
@@ -33,7 +33,7 @@ class Survey:
     Attributes:
         everywhere: a sample of the intensities.
         labelled: a sample of those inside the structures.
-        sizes: by label code, how many slices across each array axis hold it, and its `log_size` in file order.
+        sizes: by label code.
     """
 
     image: Path
@@ -42,7 +42,7 @@ class Survey:
     affine: np.ndarray
     everywhere: np.ndarray
     labelled: np.ndarray
-    sizes: dict[int, tuple[list[int], np.ndarray]]
+    sizes: dict[int, Extent]
 
 
 def plan_model(
@@ -60,6 +60,8 @@ def plan_model(
         max_grid: the typical field of view is resampled to at most this many pixels across.
         plane: how to slice when the scans are near-isotropic, and so have no acquired slices.
     """
+    if not split.training:  # nothing will be trained; the default model stands in while MONAI inspects the bundle
+        return load_model()
     args = with_defaults(network, network_args)
     max_grid, default_frame = as_count("max_grid", max_grid, least=32), as_choice("plane", plane, PLANES)
     surveys = [_survey(subject, split.names) for subject in split.training]
@@ -73,12 +75,19 @@ def plan_model(
     spacing = float(max(np.median(spacings[:, :2]), extent.max() / max_grid))
     divisor = find_divisor(build_network(network, args, channels=channels, classes=len(codes) + 1), channels)
     is_ct = channels == 1 and all(in_hounsfield_units(survey.everywhere) for survey in surveys)
+    structures = [
+        with_shape(
+            Structure(code, split.names.get(code) or f"label {code}"),
+            [(survey.sizes[code], order) for survey, order in zip(surveys, axes, strict=True) if code in survey.sizes],
+        )
+        for code in codes
+    ]
 
     card = Card(
         network=network,
         network_args=args,
         channels=channels,
-        structures=[_structure(code, split.names.get(code) or f"label {code}", surveys, axes) for code in codes],
+        structures=structures,
         frame=frame.tolist(),
         spacing=spacing,
         grid=[max(2, math.ceil(round(mm / spacing) / divisor)) * divisor for mm in extent],
@@ -106,11 +115,7 @@ def _survey(subject: Subject, names: dict[int, str]) -> Survey:
             f"'{label}' has the label value {unnamed[0]}, and the data set names only {sorted(names)}. "
             "Relabel the file, or add the value to `labels` in dataset.json."
         )
-    sizes = {}
-    for code in codes:
-        mask = values == code
-        slices = [int(mask.any(tuple({0, 1, 2} - {axis})).sum()) for axis in range(3)]
-        sizes[code] = slices, log_size(mask, voxel_sizes(affine))
+    sizes = {code: Extent.measure(values == code, affine) for code in codes}
     samples = sample(voxels[0], 20_000), sample(voxels[0][values > 0], 20_000)
     return Survey(location(subject["image"]), len(voxels), values.shape, affine, *samples, sizes)
 
@@ -131,14 +136,3 @@ def _frame(surveys: list[Survey], default: np.ndarray) -> np.ndarray:
     normals = np.array([directions(survey.affine)[axis] for survey, axis in acquired])
     typical, axis = acquired[np.abs(normals @ normals.T).sum(1).round(6).argmax()]
     return Slicing.find(typical.affine, typical.shape, nearest_plane(typical.affine, axis)).frame(typical.affine)
-
-
-def _structure(code: int, name: str, surveys: list[Survey], axes: list[list[int]]) -> Structure:
-    area, slices, log_sizes = 0.0, 0, []
-    for survey, (rows, columns, across) in zip(surveys, axes, strict=True):
-        if code in survey.sizes:
-            counts, size = survey.sizes[code]
-            area += math.exp(size[0]) / voxel_sizes(survey.affine)[across]
-            slices += counts[across]
-            log_sizes.append(size[[0, 1 + across, 1 + rows, 1 + columns]])
-    return Structure(code, name, float(area / slices), np.mean(log_sizes, 0).tolist(), np.std(log_sizes, 0).tolist())

@@ -23,6 +23,8 @@ def split_subjects(
     *, dataset_dir: str | None, validation_fraction: float = 0.1, allow_empty_labels: bool = False, seed: int = 0
 ) -> Split:
     """Read a folder of images and labels, or a datalist, and hold some subjects out unless the datalist does."""
+    if dataset_dir is None:  # MONAI is inspecting the bundle, or MONAI Label brings the subjects
+        return Split([], [], {})
     source = as_path("dataset_dir", dataset_dir)
     fraction = as_number("validation_fraction", validation_fraction, most=0.5)
     subjects, validation = _from_folder(source) if source.is_dir() else _from_datalist(source)

@@ -42,9 +42,10 @@ def test_only_norm_scales_and_biases_change(model, scan):
     adapted = []
 
     class Keeper(AdaptationInferer):
-        def prepare(self, network, scan):
-            adapted.append(network)
-            return super().prepare(network, scan)
+        def segment(self, network, scan):
+            outcome = super().segment(network, scan)
+            adapted.append(outcome.runner.network)
+            return outcome
 
     Keeper(terms=[WeightedEntropy(), RatioKL()], steps=3)(scan, model)
     changed = {name for name, p in adapted[0].named_parameters() if not torch.equal(p, model.get_parameter(name))}

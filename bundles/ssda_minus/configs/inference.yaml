@@ -2,6 +2,8 @@
 dataset_dir: null         # one scan, a folder of scans, or a datalist
 output_dir: null
 checkpoint: null          # a model.pt from this bundle's train.yaml
+source_bundle: null       # this method cannot use one
+label_codes: null         # for a source_bundle: its classes' codes in your label files
 profile: fast             # or paper: the published schedule, in float32
 tags: estimated           # this method uses no tags
 distance: ssim            # or l1, l2: what the search minimizes
@@ -28,13 +30,15 @@ inferer:
     - {_target_: common.StepProgress}
 
 # From here on, every bundle is the same.
-network_def: {_target_: common.load_model, checkpoint: "@checkpoint"}
+displayable_configs: {profile: "@profile", steps: "", tags: estimated}  # MONAI Label's per-request options
+network_def:
+  {_target_: common.load_network, checkpoint: "@checkpoint", source_bundle: "@source_bundle", label_codes: "@label_codes"}
 preprocessing:
   _target_: Compose
   transforms:
     - {_target_: common.LoadScand, keys: image}
-    - {_target_: common.ToModelGridd, keys: image, card: $@network_def.card}
-    - {_target_: common.AttachTagsd, keys: image, card: $@network_def.card}
+    - {_target_: common.to_network_grid, keys: image, card: $@network_def.card}
+    - {_target_: common.AttachOptionsd, keys: image, card: $@network_def.card}
 postprocessing:
   _target_: Compose
   transforms:

@@ -53,11 +53,13 @@ train:
   inferer: {_target_: common.training.LocalGlobalInferer, global_loss: "@global_loss", local_loss: "@local_loss"}
   rate: {_target_: common.training.finetuning_rate, learning_rate: "@learning_rate", subjects: "@train#dataset#data"}
   handlers:
+    - {_target_: CheckpointLoader, _disabled_: true}  # or MONAI Label adds one; network_def is loaded already
     - {_target_: common.training.OneCycle}
     - {_target_: common.training.BlendWithSource, weight: "@source_weight", subjects: "@train#dataset#data"}
     - {_target_: common.training.Validation, validator: "@validate#evaluator", interval: "@val_interval"}
     - _target_: common.training.ModelWriter
       folder: "@folder"
+      in_place: true
       stage: finetuned
       subjects: "@train#dataset#data"
       settings:

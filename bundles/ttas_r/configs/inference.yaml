@@ -2,9 +2,11 @@
 dataset_dir: null         # one scan, a folder of scans, or a datalist
 output_dir: null
 checkpoint: null          # a model.pt from any train.yaml; null is the shipped prostate model
+source_bundle: null       # instead of checkpoint: a third party's bundle, which is code and must be trusted
+label_codes: null         # for a source_bundle: its classes' codes in your label files
 profile: fast             # or paper: the published schedule, in float32
 tags: estimated           # or a CSV of slice ranges, or labels (read from labels_dir)
-priors: null              # square mm per slice by class, such as {prostate: 1200}; null takes the model's
+priors: null              # square mm per slice by class, such as {prostate: 1200}, or a priors file; null takes the model's
 steps: null               # optimizer steps; null takes the profile's
 labels_dir: null          # ground truth, for metrics.csv
 save_probabilities: false
@@ -29,13 +31,15 @@ inferer:
     - {_target_: common.StepProgress}
 
 # From here on, every bundle is the same.
-network_def: {_target_: common.load_model, checkpoint: "@checkpoint"}
+displayable_configs: {profile: "@profile", steps: "", tags: estimated}  # MONAI Label's per-request options
+network_def:
+  {_target_: common.load_network, checkpoint: "@checkpoint", source_bundle: "@source_bundle", label_codes: "@label_codes"}
 preprocessing:
   _target_: Compose
   transforms:
     - {_target_: common.LoadScand, keys: image}
-    - {_target_: common.ToModelGridd, keys: image, card: $@network_def.card}
-    - {_target_: common.AttachTagsd, keys: image, card: $@network_def.card}
+    - {_target_: common.to_network_grid, keys: image, card: $@network_def.card}
+    - {_target_: common.AttachOptionsd, keys: image, card: $@network_def.card}
 postprocessing:
   _target_: Compose
   transforms:

@@ -1,0 +1,68 @@
+"""Apply a private copy of a 2D network to one subject's (N, C, H, W) slices."""
+
+import copy
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import InputError
+from ..precision import channels_last, forward
+from .norms import free_norms
+from .profiles import Profile
+from .slices import Scan, hard_masks, shuffled, spread
+
+
+class Runner:
+    """Its probabilities are (slices, K, H, W) with the background first, under a sigmoid too.
+
+    Attributes:
+        network: the copy, which the methods are free to change.
+        overlapping: whether each class has a sigmoid of its own.
+    """
+
+    def __init__(self, network: nn.Module, scan: Scan, *, tuned: bool) -> None:
+        self.scan, self.tuned = scan, tuned
+        self.overlapping: bool = getattr(network, "sigmoid", False) is True
+        self.network = copy.deepcopy(network).to(scan.slices.device).eval()
+        if tuned:
+            channels_last(self.network)
+
+    @torch.no_grad()
+    def predict(self, slices: Tensor) -> Tensor:
+        probs = None
+        for batch in spread(len(slices)):
+            part = self.forward(slices, batch)
+            probs = part.new_empty(len(slices), *part.shape[1:]) if probs is None else probs
+            probs[batch] = part
+        assert probs is not None
+        return probs
+
+    def forward(self, slices: Tensor, batch: Tensor) -> Tensor:
+        """The probabilities of the slices with these indices, for a step of the loop."""
+        return self._activate(forward(self.network, slices[batch], tuned=self.tuned))
+
+    def batches(self, profile: Profile, seed: int) -> tuple[Iterator[Tensor], int]:
+        """Endless batches of slice indices, and how many of them make an epoch."""
+        count = len(self.scan.slices)
+        return shuffled(count, profile.batch_size, torch.Generator().manual_seed(seed)), profile.epoch_length(count)
+
+    def free_norms(self) -> list[nn.Parameter]:
+        """Switch to the subject's statistics, and return the scales and biases to adapt."""
+        return free_norms(getattr(self.network, "segmenter", self.network), self.scan.slices.device)
+
+    def masks(self, probs: Tensor) -> Tensor:
+        return hard_masks(probs, overlapping=self.overlapping)
+
+    def _activate(self, logits: Tensor) -> Tensor:
+        if self.overlapping or logits.shape[1] == 1:
+            classes = logits.sigmoid()
+            probs = torch.cat([1 - classes.amax(1, keepdim=True), classes], 1)
+        else:
+            probs = logits.softmax(1)
+        if (card := self.scan.card) and probs.shape[1] != len(card.codes):
+            raise InputError(
+                f"the network predicts {probs.shape[1] - 1} classes, and its bundle declares {len(card.structures)}. "
+                "Check `channel_def` in its metadata, and the activation in its postprocessing."
+            )
+        return probs

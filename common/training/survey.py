@@ -1,0 +1,48 @@
+"""Measure labelled scans: what a model's card, or a priors file, records of its classes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from nibabel.affines import voxel_sizes
+
+from ..model.card import Structure
+from ..shape import largest_share, log_size
+
+ONE_PIECE = 0.9  # a class is one piece if, in this share of the labels, one component holds this share of it
+
+
+@dataclass(frozen=True)
+class Extent:
+    """One class in one label, along the file's own axes.
+
+    Attributes:
+        slices: how many across each axis hold it.
+        size: its `log_size`.
+        largest: the share of it that its largest component holds.
+    """
+
+    slices: list[int]
+    spacing: np.ndarray
+    size: np.ndarray
+    largest: float
+
+    @classmethod
+    def measure(cls, mask: np.ndarray, affine: np.ndarray) -> "Extent":
+        held = [np.flatnonzero(mask.any(tuple({0, 1, 2} - {axis}))) for axis in range(3)]
+        box, spacing = mask[tuple(slice(i[0], i[-1] + 1) for i in held)], voxel_sizes(affine)
+        return cls([len(i) for i in held], spacing, log_size(box, spacing), largest_share(box))
+
+
+def with_shape(structure: Structure, extents: Sequence[tuple[Extent, Sequence[int]]]) -> Structure:
+    """The structure with the statistics of its extents, each given with the axes of its rows, columns and slices."""
+    area = sum(math.exp(extent.size[0]) / extent.spacing[axes[2]] for extent, axes in extents)
+    sizes = [extent.size[[0, 1 + across, 1 + rows, 1 + columns]] for extent, (rows, columns, across) in extents]
+    return replace(
+        structure,
+        area_mm2=float(area / sum(extent.slices[axes[2]] for extent, axes in extents)),
+        log_size_mean=np.mean(sizes, 0).tolist(),
+        log_size_std=np.std(sizes, 0).tolist(),
+        one_piece=bool(np.mean([extent.largest >= ONE_PIECE for extent, _ in extents]) >= ONE_PIECE),
+    )
