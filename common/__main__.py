@@ -2,6 +2,8 @@
 
 import fire
 
+from .comparison.command import compare
+from .datasets.command import prepare
 from .demo import demo
 from .errors import InputError
 from .export import export
@@ -10,7 +12,9 @@ from .priors_file import priors
 
 def main() -> None:
     try:
-        fire.Fire({"demo": demo, "export": export, "priors": priors}, name="tta-bundles")
+        fire.Fire(
+            {command.__name__: command for command in (demo, export, prepare, compare, priors)}, name="tta-bundles"
+        )
     except InputError as error:
         raise SystemExit(f"error: {error}") from None
 

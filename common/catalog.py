@@ -1,11 +1,11 @@
 """Find and run the bundles: in a checkout, an installed wheel, or an exported bundle."""
 
 import logging
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from monai.bundle import ConfigParser, ConfigWorkflow
-from monai.inferers import Inferer
 
 from .errors import InputError, root_cause
 from .settings import as_choice, suggest
@@ -14,14 +14,21 @@ PACKAGE = Path(__file__).resolve().parent
 BUNDLES = PACKAGE / "bundles" if (PACKAGE / "bundles").is_dir() else PACKAGE.parent / "bundles"
 EXPORTED = PACKAGE.parents[1] if __package__ == "scripts.common" else None  # the bundle that holds this copy
 DEFAULT_CHECKPOINT = EXPORTED / "models" / "model.pt" if EXPORTED else PACKAGE / "pretrained" / "prostate.pt"
-METHODS = ("no_adap", "tent", "ttas_r", "ttas_rc", "ttas_rd", "latent_clone", "ssda_minus")
+METHODS = ("no_adap", "tent", "ttas_r", "ttas_rc", "ttas_rd", "latent_clone", "ssda_minus", "auto")
 
 
 def bundle_folder(name: str) -> Path:
     return as_choice("the method", name, {method: BUNDLES / method for method in METHODS})
 
 
-def make_inferer(method: str, **settings: Any) -> Inferer:
+@cache
+def config_keys(bundle: str, config: str) -> frozenset[str]:
+    """The top-level ids of a bundle's config; none if it has no such config."""
+    path = bundle_folder(bundle) / "configs" / f"{config}.yaml"
+    return frozenset(ConfigParser.load_config_file(path) if path.exists() else ())
+
+
+def make_inferer(method: str, **settings: Any) -> Any:
     """A bundle's inferer, with any of its settings, such as `profile`, `steps`, `priors` or `seed`."""
     parser = ConfigParser()
     parser.read_config(bundle_folder(method) / "configs" / "inference.yaml")

@@ -5,6 +5,12 @@ class InputError(ValueError):
     """A file or setting is wrong. The message is one line: what was found, what was expected, and the remedy."""
 
 
+class SubjectsFailedError(InputError):
+    """A cohort was run to its end, and some of its subjects, or `everyone`, failed."""
+
+    everyone = False
+
+
 def root_cause(error: BaseException) -> BaseException:
     """The `InputError` in a chain of wrapped exceptions or, failing that, the innermost exception."""
     while not isinstance(error, InputError) and error.__cause__ is not None:

@@ -6,7 +6,7 @@ from ignite.engine import Events
 from monai.engines import SupervisedEvaluator
 from tqdm import tqdm
 
-from .errors import InputError, describe
+from .errors import SubjectsFailedError, describe
 from .settings import as_device
 
 
@@ -43,4 +43,6 @@ class CohortEvaluator(SupervisedEvaluator):
         errors = {subject: outcome["error"] for subject, outcome in self.state.outcomes.items() if outcome["error"]}
         for subject, error in errors.items():
             count = f"{len(errors)} of {len(self.state.outcomes)} subjects failed (see summary.csv)"
-            raise InputError(f"{count}. {subject}: {error}")
+            failure = SubjectsFailedError(f"{count}. {subject}: {error}")
+            failure.everyone = len(errors) == len(self.state.outcomes)
+            raise failure

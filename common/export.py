@@ -15,7 +15,8 @@ from .model.file import Model, load_model
 from .settings import as_flag, as_output_dir
 from .version import __version__, versions
 
-_NOT_CODE = shutil.ignore_patterns("__pycache__", "bundles", "pretrained", "experiments", "__main__.py", "export.py")
+_COMMANDS = ("__main__.py", "comparison", "datasets", "demo.py", "experiments", "export.py", "priors_file.py")
+_NOT_CODE = shutil.ignore_patterns("__pycache__", "bundles", "pretrained", *_COMMANDS)
 
 
 def export(name: str, output_dir: str, checkpoint: str | None = None, overwrite: bool = False) -> None:
@@ -41,7 +42,7 @@ def export(name: str, output_dir: str, checkpoint: str | None = None, overwrite:
         (Path(scratch) / "new").rename(target)
     print(f"Wrote {target}")
     try:
-        make_inferer(name).check(model)  # type: ignore[attr-defined]
+        make_inferer(name).check(model)
     except InputError as error:
         print(f"It cannot segment until it is trained: {error}")
 

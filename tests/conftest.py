@@ -6,7 +6,8 @@ import pytest
 from common import load_model
 from common.catalog import run_bundle
 from common.data.synthetic import SOURCE, TARGET, write_site
-from common.demo import SMALL
+
+from .support import SMALL
 
 
 @pytest.fixture(scope="session")

@@ -145,7 +145,7 @@ def test_terms_see_whole_slices_though_a_step_sees_a_patch():
             return 0 * probs.sum()
 
         def attach(self, engine):
-            engine.state.run.optimizer.param_groups[0]["lr"] = 0
+            engine.state.run.optimizer.learning_rate = 0
             engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: seen.append(engine.state.batch))
 
     network = nn.Sequential(nn.Conv3d(1, 2, 1), nn.BatchNorm3d(2))

@@ -24,8 +24,10 @@ class LearningRateSchedule:
 
     def attach(self, engine: Engine) -> None:
         run = _run(engine)
-        scheduler = torch.optim.lr_scheduler.StepLR(run.optimizer, run.profile.decay_every, run.profile.decay)
-        engine.add_event_handler(Events.EPOCH_COMPLETED, lambda: scheduler.step())
+
+        @engine.on(Events.EPOCH_COMPLETED(every=run.profile.decay_every))
+        def decay() -> None:
+            run.optimizer.learning_rate *= run.profile.decay
 
 
 @dataclass

@@ -9,6 +9,7 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 
 from ..losses import Targets, Term
+from .adam import Adam
 from .profiles import Profile
 from .runner import Runner
 
@@ -29,7 +30,7 @@ class Run:
     """
 
     profile: Profile
-    optimizer: torch.optim.Optimizer
+    optimizer: Adam
     targets: Targets | None = None
     report: dict[str, Any] = field(default_factory=dict)
 
@@ -50,14 +51,12 @@ def minimize(
         objective: maps a batch and the epoch to tensors, among them the `losses` to sum. Handlers find them in
             `engine.state.output`.
     """
-    optimizer = torch.optim.Adam(parameters, profile.learning_rate, weight_decay=profile.weight_decay, fused=True)
+    optimizer = Adam(parameters, profile.learning_rate, profile.weight_decay)
 
     @torch.enable_grad()
     def step(engine: Engine, batch: Any) -> dict[str, Tensor]:
         output = objective(batch, engine.state.epoch)
-        optimizer.zero_grad()
-        output["losses"].sum().backward()
-        optimizer.step()
+        optimizer.step(output["losses"].sum())
         return {name: tensor.detach() for name, tensor in output.items()}
 
     engine = Engine(step)

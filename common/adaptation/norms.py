@@ -1,8 +1,10 @@
 """Set a network's normalization layers up for adaptation."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 
@@ -42,14 +44,33 @@ def free_norms(network: nn.Module, device: torch.device, *, keep_statistics: boo
     return parameters
 
 
-def fit_statistics(network: nn.Module, run: Callable[[], object]) -> None:
-    """Replace BatchNorm's statistics, in place, with the mean of those that it sees while `run` runs."""
-    if layers := [layer for layer in network.modules() if isinstance(layer, _BatchNorm)]:
-        for layer in layers:
-            layer.reset_running_stats()
-            layer.train().momentum = None
-        run()
-        network.eval()
+def batch_norms(network: nn.Module) -> list[Any]:
+    """The BatchNorm layers that keep statistics."""
+    return [layer for layer in network.modules() if isinstance(layer, _BatchNorm) and layer.track_running_stats]
+
+
+def fit_statistics(network: nn.Module, run: Callable[[], object], share: float) -> None:
+    """Move BatchNorm's statistics by a share of the way to the mean of those that it sees while `run` runs."""
+    if not (share and (layers := batch_norms(network))):
+        return
+    source = [(layer.running_mean.clone(), layer.running_var.clone()) for layer in layers]
+    for layer in layers:
+        layer.reset_running_stats()
+        layer.train().momentum = None
+    run()
+    for layer, (mean, variance) in zip(layers, source, strict=True):
+        layer.eval().running_mean.lerp_(mean, 1 - share)
+        layer.running_var.lerp_(variance, 1 - share)
+
+
+def mix_next_batch(network: nn.Module, share: float) -> None:
+    """Move each BatchNorm layer's statistics by a share of the way to its next input's, before it uses them."""
+
+    def mix(layer: Any, args: tuple[torch.Tensor]) -> None:
+        hooks.pop(layer).remove()
+        F.batch_norm(args[0], layer.running_mean, layer.running_var, layer.weight, layer.bias, True, share)
+
+    hooks = {layer: layer.register_forward_pre_hook(mix) for layer in batch_norms(network) if share}
 
 
 def _contiguous_if_constant(_: nn.Module, args: tuple[torch.Tensor]) -> torch.Tensor:

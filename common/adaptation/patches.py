@@ -48,7 +48,7 @@ class PatchRunner(Runner):
 
     @torch.no_grad()
     def predict(self, slices: Tensor) -> Tensor:
-        probs = self._slide(slices)
+        probs = self.apply(slices)
         if slices is self.scan.slices:
             self.latest = probs.clone()
         return probs
@@ -56,10 +56,13 @@ class PatchRunner(Runner):
     def forward(self, slices: Tensor, batch: Tensor) -> Tensor:
         assert self.latest is not None
         probs = self.latest[batch]
-        rows, columns = (self._span(probs, axis, size) for axis, size in enumerate(self.plane, 2))
-        probs[:, :, rows, columns] = self._slide(slices[batch, :, rows, columns])
+        rows, columns = self._window(probs)
+        probs[:, :, rows, columns] = self.apply(slices[batch, :, rows, columns])
         self.latest[batch] = probs.detach()
         return probs
+
+    def glance(self, batch: Tensor) -> Tensor:
+        return self.apply(self.scan.slices)[batch] if self.volumetric else self.apply(self.scan.slices[batch])
 
     def batches(self, profile: Profile, seed: int) -> tuple[Iterator[Tensor], int]:
         self.generator.manual_seed(seed)
@@ -76,9 +79,26 @@ class PatchRunner(Runner):
 
     def free_norms(self) -> list[nn.Parameter]:
         """A patch's statistics are not the subject's, so BatchNorm gets those of all the windows, and keeps them."""
-        fit_statistics(self.network, lambda: self.predict(self.scan.slices))
-        self.latest = None
+        self.mix_statistics(self.scan.slices, 1)
         return free_norms(self.network, self.scan.slices.device, keep_statistics=True)
+
+    def mix_statistics(self, slices: Tensor, share: float) -> None:
+        fit_statistics(self.network, lambda: self.apply(slices), share)
+
+    def preview(self) -> Tensor:
+        return torch.arange(len(self.scan.slices)) if self.volumetric else super().preview()
+
+    def sample(self, weights: Tensor, count: int, generator: torch.Generator) -> tuple[Tensor, tuple]:
+        if self.latest is None:
+            self.generator = generator
+            self.predict(self.scan.slices)
+        assert self.latest is not None
+        batch = self._slab() if self.volumetric else super().sample(weights, count, generator)[1][0]
+        where = (batch, slice(None), *self._window(self.latest[batch]))
+        return self.scan.slices[where], where
+
+    def _window(self, probs: Tensor) -> list[slice]:
+        return [self._span(probs, axis, size) for axis, size in enumerate(self.plane, 2)]
 
     def _slab(self) -> Tensor:
         assert self.latest is not None
@@ -93,12 +113,12 @@ class PatchRunner(Runner):
         first = min(max(centre - size // 2, 0), len(mass) - size)
         return slice(first, first + size)
 
-    def _slide(self, slices: Tensor) -> Tensor:
+    def apply(self, stack: Tensor) -> Tensor:
         def predictor(patches: Tensor) -> Tensor:
             return forward(self.network, patches, tuned=self.tuned)
 
         logits: Any = sliding_window_inference(
-            self._to_network(slices), self.roi, self.window_batch, predictor, **self.window
+            self._to_network(stack), self.roi, self.window_batch, predictor, **self.window
         )
         return self._activate(logits[0].movedim(1 + self.scan.across, 0).contiguous() if self.volumetric else logits)
 

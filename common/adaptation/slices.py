@@ -80,3 +80,9 @@ def hard_masks(probs: Tensor, *, overlapping: bool = False) -> Tensor:
         return probs > 0.5
     classes = torch.arange(probs.shape[1], device=probs.device)
     return probs.max(1, keepdim=True).indices == classes[:, None, None]
+
+
+def with_background(classes: Tensor, *, overlapping: bool) -> Tensor:
+    """(N, K, H, W) probabilities, from those of the foreground classes."""
+    covered = classes.amax(1, keepdim=True) if overlapping else classes.sum(1, keepdim=True)
+    return torch.cat([(1 - covered).clamp(min=0), classes], 1)

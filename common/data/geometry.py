@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 from nibabel.affines import voxel_sizes
 from nibabel.orientations import io_orientation
@@ -38,6 +39,12 @@ def acquired_axis(affine: np.ndarray, shape: tuple[int, ...]) -> int | None:
     spacing = voxel_sizes(affine)
     _, middle, thickest = np.argsort(spacing)
     return int(thickest) if spacing[thickest] >= THICK * spacing[middle] else None
+
+
+def neighbours(indices: Tensor, count: int, context: float, thickness: float) -> Tensor:
+    """For each of `count` slices' `indices`, a row with its own and, given a `context`, those that many mm away."""
+    step = max(1, round(context / thickness))
+    return (indices[:, None] + torch.tensor([-step, 0, step] if context else [0])).clamp(0, count - 1)
 
 
 def nearest_plane(affine: np.ndarray, axis: int) -> np.ndarray:

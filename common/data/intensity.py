@@ -32,6 +32,11 @@ def in_hounsfield_units(values: np.ndarray) -> bool:
     return bool(-4000 < low < -50 and 0 < high < 4000)
 
 
+def is_masked(values: np.ndarray) -> bool:
+    """Whether all but one organ has been blanked out, as in a skull-stripped brain."""
+    return bool(values.size and np.mean(values == values.min()) > 0.5)
+
+
 def fit_window(everywhere: list[np.ndarray], labelled: list[np.ndarray]) -> Window:
     """A window twice as wide as the structures' own range, so that their surroundings stay visible."""
     low, high = np.percentile(np.concatenate(labelled), TAILS)
@@ -57,7 +62,7 @@ def normalize(volume: Tensor, grid: Grid, card: Card) -> tuple[Tensor, dict[str,
         if (window := card.window) and in_hounsfield_units(values):
             result = (grid.resample(_clip(channel, window.low, window.high)) - window.mean) / window.std
         else:
-            result = _standardize(channel, values, grid, max(card.grid))
+            result = _standardize(channel, values, grid, max(card.grid) if card.shading else None)
             if window:
                 notes["warnings"].append("The model was trained on CT, and this scan is not in Hounsfield units.")
         channels.append(grid.pad(result))
@@ -68,17 +73,18 @@ def _clip(volume: Tensor, low: float, high: float) -> Tensor:
     return volume.nan_to_num(low, low, low).clamp_(low, high)
 
 
-def _standardize(volume: Tensor, values: np.ndarray, grid: Grid, width: int) -> Tensor:
-    """Divide out slow shading, then give the body zero mean and unit variance. Any gain and offset cancel."""
+def _standardize(volume: Tensor, values: np.ndarray, grid: Grid, width: int | None) -> Tensor:
+    """Divide out slow shading, given a slice's `width`, then give the body zero mean and unit variance."""
     low = float(np.percentile(values, TAILS[0], method="lower"))
     if not (values > low).any():
         raise InputError("nearly all its voxels have the same value, so there is nothing to segment. Export it again.")
     high = float(np.percentile(values[values > low], TAILS[1]))
     image = grid.resample(_clip(volume, low, high).sub_(low).div_(high - low))
     body = image > 1e-4
-    rows, columns = (_blur_matrix(size, SHADING_WIDTH * width) for size in image.shape[1:3])
-    total, weight = (rows @ torch.cat([image, body.float()]).movedim(3, 1) @ columns.T).movedim(1, 3)
-    image = image / (total / (weight + 1e-3) + SHADING_FLOOR * image[body].mean())
+    if width:
+        rows, columns = (_blur_matrix(size, SHADING_WIDTH * width) for size in image.shape[1:3])
+        total, weight = (rows @ torch.cat([image, body.float()]).movedim(3, 1) @ columns.T).movedim(1, 3)
+        image = image / (total / (weight + 1e-3) + SHADING_FLOOR * image[body].mean())
     image = image.clamp(max=float(np.percentile(sample(image[body].numpy()), TAILS[1])))
     return (image - image[body].mean()) / image[body].std(correction=0).clamp(min=0.01 * float(image.max()))
 

@@ -14,7 +14,7 @@ from ..model.third_party import BundleCard
 from .bundle_grid import ToBundleGridd
 from .geometry import Grid
 from .intensity import normalize
-from .labels import read_classes
+from .labels import holding, read_classes
 from .notes import Data, add_notes, note_slices
 from .volumes import location, read_volume
 
@@ -43,7 +43,8 @@ class ToModelGridd(MapTransform, InvertibleTransform):
     The inverse interpolates real values, such as probabilities, back onto the scan's grid.
 
     Args:
-        label_key: if given, the path under this key is read as class indices on the same grid. For training.
+        label_key: if given, the path under this key is read as class indices on the same grid, and the distance
+            between slices is added as `thickness`. For training.
     """
 
     def __init__(self, keys: str, card: Card, label_key: str | None = None) -> None:
@@ -78,6 +79,7 @@ class ToModelGridd(MapTransform, InvertibleTransform):
         if self.label_key is not None:
             classes = torch.from_numpy(read_classes(data[self.label_key], shape, affine, self.card.codes))
             result[self.label_key] = grid.pad(grid.resample(grid.slicing.apply(classes[None]), labels=True))
+            result["thickness"] = float(volume.pixdim[2])
         return result
 
     def inverse(self, data: Data) -> Data:
@@ -107,7 +109,7 @@ class TakeReportd(MapTransform):
 class ToMaskd(MapTransform):
     """Turn probabilities into a (1, X, Y, Z) mask of the model's label codes; keep them as `data["probabilities"]`.
 
-    Where classes overlap, the smaller lies on top.
+    Where classes overlap, the smaller lies on top. Each class's volume is added to the report.
     """
 
     def __init__(self, keys: str, card: Classes) -> None:
@@ -118,8 +120,16 @@ class ToMaskd(MapTransform):
     def __call__(self, data: Data) -> Data:
         (key,) = self.keys
         probs = data[key]
-        mask = (self._painted if self.card.overlapping else self._likeliest)(probs.as_tensor())
-        return {**data, key: MetaTensor(torch.from_numpy(mask[None])).copy_meta_from(probs), "probabilities": probs}
+        mask = self.codes_of(probs.as_tensor())
+        millilitres = abs(np.linalg.det(probs.affine.numpy())) / 1000
+        volumes = {
+            s.name: millilitres * np.count_nonzero(holding(mask, [s.code, *s.holds])) for s in self.card.structures
+        }
+        report: Data = {"result": {**data.get("result", {}), "volumes_ml": volumes}, "probabilities": probs}
+        return {**data, **report, key: MetaTensor(torch.from_numpy(mask[None])).copy_meta_from(probs)}
+
+    def codes_of(self, probs: torch.Tensor) -> np.ndarray:
+        return (self._painted if self.card.overlapping else self._likeliest)(probs)
 
     def _likeliest(self, probs: torch.Tensor) -> np.ndarray:
         # In slabs, to bound the memory; `max` is several times faster than `argmax` on the CPU.

@@ -24,7 +24,7 @@ class CloneInferer(SourceInferer):
         handlers: attached to the engine of each batch's search.
         distance: `ssim`, `l1` or `l2`.
         finetuned: segment with the model's fine-tuned segmenter (SSDA⁻), not with its source segmenter.
-        save_clone: also return the clones, as `meta["clone"]`.
+        save_clone: have a run write the clones, which come back as `meta["clone"]`.
         settings: those of `SourceInferer`. With 0 `steps`, the starting code is decoded.
     """
 

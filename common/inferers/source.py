@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from monai.data import MetaTensor
 from monai.inferers import Inferer
@@ -16,7 +17,7 @@ from torch import Tensor, nn
 from ..adaptation.patches import make_runner
 from ..adaptation.priors import known_priors, read_priors
 from ..adaptation.profiles import PROFILES, Profile
-from ..adaptation.quality import judge
+from ..adaptation.quality import verdict, view_agreement
 from ..adaptation.runner import Runner
 from ..adaptation.slices import Scan
 from ..data.notes import get_notes
@@ -32,12 +33,14 @@ class Outcome:
     Attributes:
         runner: with `slices`, what gave `probs`.
         entries: for the report.
+        agreement: per class, how well other predictions agree with this one, if the method has measured that.
     """
 
     runner: Runner
     slices: Tensor
     probs: Tensor
     entries: dict[str, Any] = field(default_factory=dict)
+    agreement: np.ndarray | None = None
 
 
 class SourceInferer(Inferer):
@@ -54,7 +57,7 @@ class SourceInferer(Inferer):
         method: the name that the report gives.
     """
 
-    save_clone = False  # whether to return the slices that were segmented, as `meta["clone"]`
+    save_clone = False  # whether a run writes `meta["clone"]`, the slices that were segmented
 
     def __init__(
         self,
@@ -98,14 +101,16 @@ class SourceInferer(Inferer):
             return own._infer(inputs, network)
 
     def _infer(self, inputs: Tensor, network: nn.Module) -> MetaTensor:
-        start, scan = time.perf_counter(), self._as_scan(inputs, network)
+        start, scan = time.perf_counter(), as_scan(inputs, network, self.priors)
         outcome, warnings = self.segment(network, scan), scan.notes.get("warnings", [])
         if not outcome.probs.sum().isfinite():
             outcome = SourceInferer.segment(self, network, scan)
             if not outcome.probs.sum().isfinite():
                 raise InputError("the network's output is not finite. Check its weights, and the scan for NaN.")
             warnings.append("Adaptation gave a non-finite loss, so this is the unadapted prediction.")
-        quality, doubts = judge(outcome.runner, outcome.slices, outcome.probs)
+        if (agreement := outcome.agreement) is None:
+            agreement = view_agreement(outcome.runner, outcome.slices, outcome.probs)
+        quality, doubts = verdict(agreement, outcome.probs, outcome.runner.masks(outcome.probs), scan)
         report = {"method": self.method, "seconds": time.perf_counter() - start, "steps": 0, "quality": quality}
         report |= {"warnings": warnings + doubts, "seed": self.seed, "settings": self.settings}
         report |= {"device": str(inputs.device), "threads": torch.get_num_threads(), "versions": versions()}
@@ -115,15 +120,16 @@ class SourceInferer(Inferer):
             result.copy_meta_from(inputs)
         finite = json.loads(json.dumps(report | outcome.entries), parse_constant=lambda _: None)
         result.meta["report"] = json.dumps(finite)
-        if self.save_clone:
+        if outcome.slices is not scan.slices or self.save_clone:
             result.meta["clone"] = scan.to_volume(outcome.slices)
         return result
 
-    def _as_scan(self, inputs: Tensor, network: nn.Module) -> Scan:
-        voxels, spacing, notes = inputs, [1.0, 1.0, 1.0], get_notes(inputs)
-        if isinstance(inputs, MetaTensor):
-            voxels, spacing = inputs.as_tensor(), voxel_sizes(inputs.affine.reshape(4, 4).cpu().numpy()).tolist()
-        across, card = notes.get("across", 2), getattr(network, "card", None)
-        slices = voxels[0].detach().movedim(1 + across, 0)
-        slices = slices.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
-        return Scan(slices, (spacing.pop(across), *spacing), across, notes, card, known_priors(self.priors, card))
+
+def as_scan(inputs: Tensor, network: nn.Module, priors: Mapping[Any, Any]) -> Scan:
+    voxels, spacing, notes = inputs, [1.0, 1.0, 1.0], get_notes(inputs)
+    if isinstance(inputs, MetaTensor):
+        voxels, spacing = inputs.as_tensor(), voxel_sizes(inputs.affine.reshape(4, 4).cpu().numpy()).tolist()
+    across, card = notes.get("across", 2), getattr(network, "card", None)
+    slices = voxels[0].detach().movedim(1 + across, 0)
+    slices = slices.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
+    return Scan(slices, (spacing.pop(across), *spacing), across, notes, card, known_priors(priors, card))

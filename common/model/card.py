@@ -87,6 +87,8 @@ class Card(Classes):
         grid: size of a training slice. Smaller slices are padded to it; larger ones are never cropped.
         divisor: the network needs slice sizes that are multiples of this.
         window: the CT rule, or None to standardize each scan by itself.
+        shading: whether standardizing starts by dividing slow shading out.
+        context: mm to the slices before and after that the segmenter sees beside each channel; 0 for none.
         training: by stage, how the model was trained, for people to read.
         vae: the keyword arguments of its `EdgeVAE`, if it has one.
         finetuned_on: `clones` or `scans`, if it has a second segmenter that was fine-tuned on target labels.
@@ -102,10 +104,17 @@ class Card(Classes):
     divisor: int
     window: Window | None
     training: dict[str, Any]
+    shading: bool = True
+    context: float = 0.0
     vae: dict[str, Any] | None = None
     finetuned_on: str | None = None
 
     overlapping = False
+
+    @property
+    def inputs(self) -> int:
+        """Channels of the segmenter's input."""
+        return self.channels * (3 if self.context else 1)
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}

@@ -22,6 +22,9 @@ from .vae import EdgeVAE
 class Model(nn.Module):
     """A 2D segmentation network with the card that describes it. Maps (B, C, H, W) slices to logits.
 
+    With a `context`, each channel is three: the slice before, the slice, and the one after. A lone slice stands in for
+    its own neighbours.
+
     Later training stages add `vae` and `finetuned` beside the source `segmenter`, which they never change.
     """
 
@@ -32,12 +35,14 @@ class Model(nn.Module):
         self._build(card)
 
     def _build(self, card: Card) -> None:
-        self.card = card
-        self.segmenter = build_network(card.network, card.network_args, channels=card.channels, classes=len(card.codes))
+        self.card, self.inputs = card, card.inputs
+        self.segmenter = build_network(card.network, card.network_args, channels=card.inputs, classes=len(card.codes))
         self.vae = EdgeVAE(card.channels, **card.vae) if card.vae else None
         self.finetuned = copy.deepcopy(self.segmenter) if card.finetuned_on else None
 
     def forward(self, slices: Tensor) -> Tensor:
+        if slices.shape[1] < self.inputs:
+            slices = slices.repeat_interleave(3, 1)
         return self.segmenter(slices)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:

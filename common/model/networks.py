@@ -9,6 +9,7 @@ from torch import nn
 
 from ..errors import InputError, describe
 from ..settings import as_choice
+from .compact import CompactUNet
 
 NETWORKS: dict[str, tuple[Callable[..., nn.Module], dict[str, Any]]] = {
     "UNet": (
@@ -22,6 +23,7 @@ NETWORKS: dict[str, tuple[Callable[..., nn.Module], dict[str, Any]]] = {
             "act": ["leakyrelu", {"negative_slope": 0.1, "inplace": True}],
         },
     ),
+    "CompactUNet": (CompactUNet, {"channels": [32, 48, 64, 96]}),
     "BasicUNet": (BasicUNet, {"features": [16, 32, 64, 96, 128, 16], "norm": "batch"}),
     "DynUNet": (
         DynUNet,

@@ -6,6 +6,8 @@ import numpy as np
 from monai.metrics import get_mask_edges
 from scipy.spatial import KDTree
 
+from ..shape import bounding_box
+
 DISTANCES = [f"{name}_{unit}" for unit in ("mm", "vox") for name in ("asd", "hd", "hd95")]
 
 
@@ -20,7 +22,7 @@ def score(prediction: np.ndarray, truth: np.ndarray, spacing: Sequence[float]) -
     scores: dict[str, float | str] = {"dice": 2 * np.count_nonzero(prediction & truth) / (predicted + true)}
     if not (predicted and true):
         return scores | {"note": "empty label" if predicted else "empty prediction"}
-    box = _box(prediction | truth)  # MONAI's own cropping takes seconds on a large scan
+    box = bounding_box(prediction | truth)  # MONAI's own cropping takes seconds on a large scan
     ours, theirs = get_mask_edges(prediction[box], truth[box], crop=False)
     shared = np.zeros(np.count_nonzero(ours & theirs))  # voxels on both surfaces need no search
     for unit, step in (("mm", spacing), ("vox", (1, 1, 1))):
@@ -29,11 +31,6 @@ def score(prediction: np.ndarray, truth: np.ndarray, spacing: Sequence[float]) -
         scores[f"hd_{unit}"] = float(max(distances.max() for distances in both))
         scores[f"hd95_{unit}"] = float(max(np.percentile(distances, 95) for distances in both))
     return scores
-
-
-def _box(mask: np.ndarray) -> tuple[slice, ...]:
-    filled = (np.flatnonzero(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1)))
-    return tuple(slice(indices[0], indices[-1] + 1) for indices in filled)
 
 
 def _nearest(points: np.ndarray, surface: np.ndarray, step: Sequence[float]) -> np.ndarray:

@@ -23,6 +23,10 @@ class SubjectFiles:
     def report_path(self) -> Path:
         return self._path("report.json")
 
+    @property
+    def preview_path(self) -> Path:
+        return self._path("preview.json")
+
     def volume_path(self, key: str) -> Path:
         """In the input's format; NIfTI for DICOM."""
         return self._path(VOLUMES[key] + (extension(self.subject["image"]) or ".nii.gz"))
@@ -30,18 +34,25 @@ class SubjectFiles:
     def existing(self) -> list[Path]:
         """Those of its files that are there, the report last."""
         data = [self._path(end + suffix) for end in VOLUMES.values() for suffix in DATA_FILES]
-        return [path for path in (*map(self.volume_path, VOLUMES), *data, self.report_path) if path.exists()]
+        return [
+            path
+            for path in (*map(self.volume_path, VOLUMES), *data, self.preview_path, self.report_path)
+            if path.exists()
+        ]
 
     def read_report(self) -> dict[str, Any]:
-        """Empty if there is none that can be read."""
-        try:
-            return dict(json.loads(self.report_path.read_bytes()))
-        except (OSError, ValueError, TypeError):
-            return {}
+        return _read(self.report_path)
+
+    def read_preview(self) -> dict[str, Any]:
+        return _read(self.preview_path)
 
     def write_report(self, report: dict[str, Any]) -> None:
         with atomic(self.report_path) as partial:
             partial.write_text(json.dumps(report, indent=1))
+
+    def write_preview(self, preview: dict[str, Any]) -> None:
+        with atomic(self.preview_path) as partial:
+            partial.write_text(json.dumps(preview))
 
     def write_volume(self, key: str, volume: MetaTensor) -> None:
         voxels, affine = volume.as_tensor().cpu().numpy(), volume.affine.numpy()
@@ -50,3 +61,11 @@ class SubjectFiles:
     def _path(self, end: str) -> Path:
         name = self.subject["subject"]
         return self.output_dir / name / f"{name}_{end}"
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """Empty if there is nothing that can be read."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}

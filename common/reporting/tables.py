@@ -38,6 +38,11 @@ class Table:
         self.write([*(row for row in self.read() if row["subject"] not in replaced), *rows])
 
 
+def as_text(cell: str) -> str:
+    """A cell's text without the guard against formulas."""
+    return cell.removeprefix("'") if cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
 def _cell(value: Any) -> Any:
     """Numbers to six digits, and text that a spreadsheet will not run as a formula."""
     if isinstance(value, float):

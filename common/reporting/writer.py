@@ -15,6 +15,9 @@ from ..model.file import Model
 from ..model.third_party import ThirdParty
 from ..ranks import gather, my_share, rank
 from ..settings import as_flag, as_output_dir
+from .cohort_page import write_cohort_page
+from .pages import is_foreign
+from .pictures import preview_subject
 from .scores import MEANS, METRICS, means, score_subject
 from .subject_files import SubjectFiles
 from .tables import Table
@@ -23,7 +26,7 @@ SUMMARY = ["subject", "status", "method", "tags", "seconds", "steps", "quality",
 
 
 class ResultWriter:
-    """Write each subject's report, mask and any other volumes asked for, then the cohort's tables.
+    """Write each subject's report, mask and any other volumes asked for, then the cohort's tables and page.
 
     A subject's report goes first and records what its mask depends on. That is how a later run tells work that it
     can skip or finish from files that it must leave alone. Under `torchrun`, each rank has a share of the subjects.
@@ -37,6 +40,7 @@ class ResultWriter:
         network: Model | ThirdParty,
         inferer: SourceInferer,
         save_probabilities: bool = False,
+        html: bool = True,
         overwrite: bool = False,
     ) -> None:
         self.folder = as_output_dir(output_dir) if subjects else Path()
@@ -44,7 +48,8 @@ class ResultWriter:
         self.network, self.inferer = network, inferer
         extras = {"probabilities": as_flag("save_probabilities", save_probabilities), "clone": inferer.save_clone}
         self.volumes = ["pred", *(key for key, wanted in extras.items() if wanted)]
-        self.overwrite = as_flag("overwrite", overwrite)
+        self.html, self.overwrite = as_flag("html", html), as_flag("overwrite", overwrite)
+        self.page = self.folder / "index.html"
         self.scored = any("label" in subject for subject in subjects)
         self.summary = Table(self.folder / "summary.csv", SUMMARY)
         self.metrics = Table(self.folder / "metrics.csv", METRICS)
@@ -54,6 +59,8 @@ class ResultWriter:
         """The subjects, with `status: skipped` on those that are finished. Refuses a run that would replace others."""
         if self.overwrite or not self.files:
             return [files.subject for files in self.files.values()]
+        if self.html and is_foreign(self.page):
+            raise _in_the_way(self.page, "was not written by these bundles")
         for table in (self.summary, self.metrics, self.means) if self.scored else (self.summary,):
             if table.is_foreign():
                 raise _in_the_way(table.path, "was not written by these bundles, or has been saved in another form")
@@ -83,7 +90,8 @@ class ResultWriter:
             raise _in_the_way(found[0], "has no readable report beside it")
         if changed := [key for key, value in self._provenance(files.subject).items() if report.get(key) != value]:
             raise _in_the_way(found[0].parent, f"is from a run that differs in {changed[0].removesuffix('_sha256')}")
-        return all(files.volume_path(key).exists() for key in self.volumes)
+        previewed = files.preview_path.exists() or not self.html
+        return previewed and all(files.volume_path(key).exists() for key in self.volumes)
 
     def _write_subject(self, engine: Any) -> None:
         (batch,), (output,) = engine.state.batch, engine.state.output
@@ -95,6 +103,8 @@ class ResultWriter:
         for key in self.volumes:
             if not files.volume_path(key).exists():  # what an earlier run left may have been corrected by hand since
                 files.write_volume(key, output[key])
+        if self.html:
+            files.write_preview(preview_subject(files.subject, output, self.network))
 
     def _write_tables(self, engine: Any) -> None:
         rows = sorted(gather([self._row(*item) for item in engine.state.outcomes.items()]), key=lambda r: r["subject"])
@@ -110,6 +120,10 @@ class ResultWriter:
             if self.scored and "dice" in (mean := averages[-1]):
                 notes = f" ({mean['left_out']})" if mean["left_out"] else ""
                 print(f"Mean Dice {mean['dice']:.3f} over {mean['rows_in_dice']} of {mean['rows']} rows{notes}")
+        if self.html:
+            write_cohort_page(self.page, self.summary, self.metrics)
+        elif any(row["status"] == "done" for row in rows) and not is_foreign(self.page):
+            self.page.unlink(missing_ok=True)  # it would show masks that are gone
         print(f"Results are in {self.folder}")
 
     def _row(self, name: str, outcome: dict[str, str]) -> dict[str, Any]:

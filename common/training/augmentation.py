@@ -1,105 +1,113 @@
-"""Random changes to a batch of normalized (B, C, H, W) slices, drawn per slice from torch's global generator.
+"""Random changes to a batch of normalized (B, C, S, H, W) stacks of slices, and to its (B, 1, H, W) labels.
 
 They work on whole batches, on the training device: slice-by-slice transforms cost as much as the network's own step.
 """
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from . import intensities as change
+from .intensities import uniform
+
 Augmentation = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
-def affine(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Turn by up to 20°, zoom by up to 28 %, shear a little, and move by up to 8 % of the slice."""
-    count, _, rows, columns = images.shape
-    angle, zoom = math.radians(20) * _uniform(images, count), (0.25 * _uniform(images, count, 1, 1)).exp()
+def affine(images: Tensor, labels: Tensor, *, bend: float = 0.0) -> tuple[Tensor, Tensor]:
+    """Turn by up to 20°, zoom by up to 28 %, shear a little, and move by up to 8 % of the slice.
+
+    Args:
+        bend: also move each point of a 5 × 5 lattice by up to this share of the slice's half-width.
+    """
+    count, _, rows, columns = labels.shape
+    angle, zoom = math.radians(20) * uniform(images, count), (0.25 * uniform(images, count, 1, 1)).exp()
     turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(count, 2, 2)
     aspect = images.new_tensor([[1, rows / columns], [columns / rows, 1]])  # grid coordinates span −1 to 1 on each axis
-    linear = aspect * (zoom * turn + 0.06 * _uniform(images, count, 2, 2))
-    matrix = torch.cat([linear, 0.16 * _uniform(images, count, 2, 1)], 2)
-    grid = F.affine_grid(matrix, list(images.shape), align_corners=False)
+    linear = aspect * (zoom * turn + 0.06 * uniform(images, count, 2, 2))
+    matrix = torch.cat([linear, 0.16 * uniform(images, count, 2, 1)], 2)
+    grid = F.affine_grid(matrix, list(labels.shape), align_corners=False)
+    if bend:
+        lattice = bend * uniform(images, count, 2, 5, 5)
+        grid += F.interpolate(lattice, (rows, columns), mode="bilinear", align_corners=True).movedim(1, 3)
     return (
-        F.grid_sample(images, grid, "bilinear", "border", align_corners=False),
+        F.grid_sample(images.flatten(1, 2), grid, "bilinear", "border", align_corners=False).view_as(images),
         F.grid_sample(labels.float(), grid, "nearest", "border", align_corners=False),
     )
 
 
-def bias_field(images: Tensor) -> Tensor:
-    """Multiply by a smooth field, as a receive coil does."""
-    low = images.amin((2, 3), keepdim=True)
-    coarse = 0.5 * _uniform(images, len(images), 1, 4, 4)
-    return low + (images - low) * F.interpolate(coarse, images.shape[2:], mode="bicubic", align_corners=True).exp()
-
-
-def intensity_curve(images: Tensor, knots: int = 6) -> Tensor:
-    """Map each slice's range through a rising, piecewise-linear curve."""
-    rises = (1.2 * _uniform(images, *images.shape[:2], knots)).exp()
-    return _through(images, F.pad((rises / rises.sum(2, keepdim=True)).cumsum(2), (1, 0)))
-
-
-def other_contrast(images: Tensor, knots: int = 6) -> Tensor:
-    """Map the body through a curve that may rise, fall or do both, as another sequence would. Air stays dark."""
-    slope = _uniform(images, *images.shape[:2], 1)
-    levels = slope * torch.linspace(-1, 1, knots + 1, device=images.device) + 0.5 * _uniform(
-        images, *images.shape[:2], knots + 1
-    )
-    levels = levels - levels.amin(2, keepdim=True)
-    low = images.amin((2, 3), keepdim=True)
-    return torch.lerp(low, _through(images, levels / levels.amax(2, keepdim=True)), (2 * (images - low)).clamp(max=1))
-
-
-def random_convolution(images: Tensor) -> Tensor:
-    """Blend with a copy that went through a random 3 × 3 filter of unit gain: another sharpness and texture."""
-    planes = images.flatten(0, 1)[None]
-    kernels = 0.3 * _uniform(images, planes.shape[1], 1, 3, 3)
-    kernels += (1 - kernels.sum((2, 3), keepdim=True)) / 9
-    filtered = F.conv2d(F.pad(planes, (1, 1, 1, 1), mode="replicate"), kernels, groups=len(kernels)).view_as(images)
-    return torch.lerp(images, filtered, _uniform(images, len(images), 1, 1, 1))
-
-
-def noise(images: Tensor) -> Tensor:
-    """Change the gain and offset, and add Gaussian noise."""
-    gain, offset, level = _uniform(images, 3, len(images), 1, 1, 1)
-    return images * (0.3 * gain).exp() + 0.3 * offset + 0.2 * level * torch.randn_like(images)
-
-
-def restyle(images: Tensor) -> Tensor:
-    """Another scanner's look: each change on its own random half of the slices."""
-    for change in (intensity_curve, bias_field, random_convolution, noise):
-        images = _sometimes(change, images, 0.5)
-    return images
+def restyle(stacks: Tensor) -> Tensor:
+    """Another scanner's look for (B, S, H, W) stacks: each change on its own random half of them."""
+    for function in (change.intensity_curve, change.bias_field, change.random_convolution, change.noise):
+        stacks = _sometimes(function, 0.5, stacks)
+    return stacks
 
 
 def disguise(images: Tensor) -> Tensor:
-    """Another sequence's look. More `other_contrast` would help a VAE with inverted contrasts, and cost it the rest."""
-    return _sometimes(noise, restyle(_sometimes(other_contrast, images, 0.25)), 0.5)
+    """Another sequence's look for (B, C, H, W) slices.
+
+    More `other_contrast` would help a VAE with inverted contrasts, and cost it the rest.
+    """
+    stacks = _sometimes(change.other_contrast, 0.25, images.flatten(0, 1)[:, None])
+    return _sometimes(change.noise, 0.5, restyle(stacks)).view_as(images)
 
 
-def robust(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+def other_scanner(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     images, labels = affine(images, labels)
-    return restyle(images), labels
+    return restyle(images.flatten(0, 1)).view_as(images), labels
 
 
-AUGMENTATIONS: dict[str, Augmentation] = {"robust": robust, "paper": affine}
+def other_sequence(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Contrasts that are folded or inverted too. As at test time, the result is standardized again."""
+    images, labels = affine(images, labels, bend=0.1)
+    stacks = images.flatten(0, 1)
+    std, mean = torch.std_mean(stacks, (1, 2, 3), keepdim=True)
+    stacks = _sometimes(lambda x: x[:, 1:2].expand_as(x), 0.05 * (stacks.shape[1] > 1), stacks)  # a scan of one slice
+    stacks = _sometimes(change.suppression, 0.3, stacks, (labels > 0).float().repeat_interleave(images.shape[1], 0))
+    for function, chance in {
+        change.inversion: 0.25,
+        change.intensity_curve: 0.4,
+        change.bias_field: 0.3,
+        change.local_coil: 0.2,
+        change.blur: 0.3,
+        change.random_convolution: 0.3,
+    }.items():
+        stacks = _sometimes(function, chance, stacks)
+    new_std, new_mean = torch.std_mean(stacks, (1, 2, 3), keepdim=True)
+    stacks = (stacks - new_mean) * (std / (new_std + 1e-3)) + mean
+    return _sometimes(change.noise, 0.5, stacks).view_as(images), labels
 
 
-def _sometimes(change: Callable[[Tensor], Tensor], images: Tensor, chance: float) -> Tensor:
-    return change(images).where(images.new_empty(len(images), 1, 1, 1).uniform_() < chance, images)
+@dataclass(frozen=True)
+class Recipe:
+    """All that the `augmentation` setting chooses.
+
+    Attributes:
+        source: for training a source model.
+        later: for fine-tuning, where the contrast is known.
+        foreground: the least share of a source model's training slices that hold a structure.
+        context: mm to the slices before and after that the network sees too; 0 for none.
+        cpu_epochs: the default length of source training on a CPU.
+    """
+
+    source: Augmentation
+    later: Augmentation
+    foreground: float
+    context: float
+    cpu_epochs: int
 
 
-def _through(images: Tensor, levels: Tensor) -> Tensor:
-    """Map each plane's range through (B, C, knots + 1) evenly spaced levels in [0, 1], onto the same range."""
-    knots = levels.shape[2] - 1
-    low, high = images.amin((2, 3), keepdim=True), images.amax((2, 3), keepdim=True)
-    position = ((images - low) / (high - low).clamp(min=1e-6) * knots).flatten(2)
-    left = position.long().clamp(max=knots - 1)
-    curved = torch.lerp(levels.gather(2, left), levels.gather(2, left + 1), position - left)
-    return low + (high - low) * curved.view_as(images)
+RECIPES = {
+    "robust": Recipe(other_sequence, other_scanner, foreground=0.6, context=4.0, cpu_epochs=40),
+    "paper": Recipe(affine, affine, foreground=1 / 3, context=0.0, cpu_epochs=24),
+}
 
 
-def _uniform(like: Tensor, *shape: int) -> Tensor:
-    return like.new_empty(shape).uniform_(-1, 1)
+def _sometimes(function: Callable[..., Tensor], chance: float, stacks: Tensor, *more: Tensor) -> Tensor:
+    """Change each stack with this chance. The choice is made on the CPU, so a GPU never has to wait for it."""
+    if not len(chosen := (torch.rand(len(stacks)) < chance).nonzero()[:, 0]):
+        return stacks
+    return stacks.index_put((chosen,), function(stacks[chosen], *(tensor[chosen] for tensor in more)))

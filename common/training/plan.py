@@ -11,7 +11,7 @@ import torch
 from nibabel.affines import voxel_sizes
 
 from ..data.geometry import PLANES, Slicing, acquired_axis, directions, nearest_plane
-from ..data.intensity import fit_window, in_hounsfield_units, sample
+from ..data.intensity import fit_window, in_hounsfield_units, is_masked, sample
 from ..data.labels import read_codes
 from ..data.subjects import Subject
 from ..data.volumes import location, read_volume
@@ -20,6 +20,7 @@ from ..model.card import Card, Structure
 from ..model.file import Model, load_model
 from ..model.networks import build_network, find_divisor, with_defaults
 from ..settings import as_choice, as_count
+from .augmentation import RECIPES
 from .split import Split
 from .survey import Extent, with_shape
 
@@ -48,6 +49,7 @@ class Survey:
 def plan_model(
     *,
     split: Split,
+    augmentation: str = "robust",
     network: str = "UNet",
     network_args: dict[str, Any] | None = None,
     max_grid: int = 128,
@@ -62,7 +64,7 @@ def plan_model(
     """
     if not split.training:  # nothing will be trained; the default model stands in while MONAI inspects the bundle
         return load_model()
-    args = with_defaults(network, network_args)
+    args, context = with_defaults(network, network_args), as_choice("augmentation", augmentation, RECIPES).context
     max_grid, default_frame = as_count("max_grid", max_grid, least=32), as_choice("plane", plane, PLANES)
     surveys = [_survey(subject, split.names) for subject in split.training]
     channels, codes = _channels(surveys), sorted({code for survey in surveys for code in survey.sizes})
@@ -94,6 +96,9 @@ def plan_model(
         divisor=divisor,
         window=fit_window([s.everywhere for s in surveys], [s.labelled for s in surveys]) if is_ct else None,
         training={},
+        # Dividing by a blur also flattens a large lesion. A masked scan has little shading, which bias fields cover.
+        shading=not (context and all(is_masked(survey.everywhere) for survey in surveys)),
+        context=context,
     )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(as_count("seed", seed))

@@ -11,6 +11,7 @@ from monai.networks import one_hot
 
 from ..precision import channels_last
 from ..settings import as_choice, as_count, as_device, as_number
+from .augmentation import RECIPES
 
 _DICE: dict[str, Any] = {"include_background": False, "to_onehot_y": True, "softmax": True, "batch": True}
 LOSSES: dict[str, Callable[[], Callable]] = {
@@ -25,7 +26,10 @@ def make_loss(loss: str | Callable) -> Callable:
     return loss if callable(loss) else as_choice("loss", loss, LOSSES)()
 
 
-def count_epochs(epochs: int | None, device: str, *, on_cpu: int, on_gpu: int) -> int:
+def count_epochs(epochs: int | None, device: str, *, on_cpu: int | str, on_gpu: int) -> int:
+    """The setting, or the device's default. `on_cpu` may name the augmentation whose default it is."""
+    if isinstance(on_cpu, str):
+        on_cpu = as_choice("augmentation", on_cpu, RECIPES).cpu_epochs
     if epochs is None:
         return on_cpu if as_device(device).type == "cpu" else on_gpu
     return as_count("epochs", epochs, least=1)

@@ -27,11 +27,11 @@ def split_subjects(
         return Split([], [], {})
     source = as_path("dataset_dir", dataset_dir)
     fraction = as_number("validation_fraction", validation_fraction, most=0.5)
-    subjects, validation = _from_folder(source) if source.is_dir() else _from_datalist(source)
+    subjects, validation = (from_folder(source), []) if source.is_dir() else _from_datalist(source)
     if not validation:
         count = max(1, round(fraction * len(subjects))) if fraction and len(subjects) >= 5 else 0
         validation = random.Random(as_count("seed", seed)).sample(subjects, count)
-    split = Split([subject for subject in subjects if subject not in validation], validation, _label_names(source))
+    split = Split([subject for subject in subjects if subject not in validation], validation, label_names(source))
     if as_flag("allow_empty_labels", allow_empty_labels):
         if all(map(_is_empty, split.training)):
             raise InputError(f"every training label in '{source}' is empty. Export them again, with their values.")
@@ -47,7 +47,7 @@ def _is_empty(subject: Subject) -> bool:
     return not (abs(read_volume(subject["label"])[0]) > 0.5).any()
 
 
-def _from_folder(source: Path) -> tuple[list[Subject], list[Subject]]:
+def from_folder(source: Path) -> list[Subject]:
     images, labels = subfolder(source, "images", "imagesTr"), subfolder(source, "labels", "labelsTr")
     if images is None or labels is None:
         found = ", ".join(sorted(path.name for path in source.iterdir())[:5]) or "nothing"
@@ -61,7 +61,7 @@ def _from_folder(source: Path) -> tuple[list[Subject], list[Subject]]:
         raise InputError(
             f"'{images}' has no scan for the label '{location(masks[name])}'. Add the scan, or remove the label."
         )
-    return subjects, []
+    return subjects
 
 
 def _from_datalist(source: Path) -> tuple[list[Subject], list[Subject]]:
@@ -78,7 +78,7 @@ def _from_datalist(source: Path) -> tuple[list[Subject], list[Subject]]:
     return training, validation
 
 
-def _label_names(source: Path) -> dict[int, str]:
+def label_names(source: Path) -> dict[int, str]:
     """From the datalist itself, or `dataset.json` here or one level up; as code: name, or nnU-Net's name: code."""
     folder = source.resolve() if source.is_dir() else source.resolve().parent
     for path in (source, folder / "dataset.json", folder.parent / "dataset.json"):

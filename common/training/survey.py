@@ -8,7 +8,7 @@ import numpy as np
 from nibabel.affines import voxel_sizes
 
 from ..model.card import Structure
-from ..shape import largest_share, log_size
+from ..shape import bounding_box, largest_share, log_size
 
 ONE_PIECE = 0.9  # a class is one piece if, in this share of the labels, one component holds this share of it
 
@@ -30,9 +30,9 @@ class Extent:
 
     @classmethod
     def measure(cls, mask: np.ndarray, affine: np.ndarray) -> "Extent":
-        held = [np.flatnonzero(mask.any(tuple({0, 1, 2} - {axis}))) for axis in range(3)]
-        box, spacing = mask[tuple(slice(i[0], i[-1] + 1) for i in held)], voxel_sizes(affine)
-        return cls([len(i) for i in held], spacing, log_size(box, spacing), largest_share(box))
+        box, spacing = mask[bounding_box(mask)], voxel_sizes(affine)
+        slices = [int(box.any(others).sum()) for others in ((1, 2), (0, 2), (0, 1))]
+        return cls(slices, spacing, log_size(box, spacing), largest_share(box))
 
 
 def with_shape(structure: Structure, extents: Sequence[tuple[Extent, Sequence[int]]]) -> Structure:

@@ -57,7 +57,8 @@ class ReconstructionInferer(Inferer):
             mean, log_variance = network.vae.encode(seen)
             code = mean + torch.randn_like(mean) * (log_variance / 2).exp()
             clone = network.vae.decode(code, network.vae.edge_features(seen))
-        return Reconstruction(inputs, clone, mean, log_variance, forward(network.segmenter.eval(), clone, tuned=True))
+        network.segmenter.eval()
+        return Reconstruction(inputs, clone, mean, log_variance, forward(network, clone, tuned=True))
 
 
 @dataclass

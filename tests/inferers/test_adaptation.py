@@ -68,8 +68,8 @@ def test_the_paper_profile_is_the_published_schedule_in_float32(model, scan):
 
     class Spy:
         def attach(self, engine):
-            group = engine.state.run.optimizer.param_groups[0]
-            engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: seen.append(group["lr"]))
+            optimizer = engine.state.run.optimizer
+            engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: seen.append(optimizer.learning_rate))
 
     dtypes = set()
     model.segmenter.register_forward_hook(lambda _module, _inputs, output: dtypes.add(output.dtype))

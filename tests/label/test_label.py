@@ -13,10 +13,9 @@ import torch
 
 from common import load_model
 from common.catalog import METHODS, run_bundle
-from common.demo import SMALL
 from common.export import export
 
-from ..support import FIRST, SECOND, dice, load_itk, mask, save, save_itk, scan_path, voxels
+from ..support import FIRST, SECOND, SMALL, dice, load_itk, mask, save, save_itk, scan_path, voxels
 from .server import Client, environment, make_app, serve
 
 pytestmark = pytest.mark.skipif("LABEL_VENV" not in os.environ, reason="needs MONAI Label: run `make test-label`")

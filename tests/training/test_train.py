@@ -8,11 +8,10 @@ import torch
 
 from common import load_model
 from common.catalog import run_bundle
-from common.demo import SMALL
 from common.model.networks import NETWORKS
 from common.training import ModelWriter, plan_model, split_subjects
 
-from ..support import dice, load_itk, mask, report, save, save_dicom, save_itk, scan_path, volume, voxels
+from ..support import SMALL, dice, load_itk, mask, report, save, save_dicom, save_itk, scan_path, volume, voxels
 
 SHORT = {"train#trainer#epoch_length": 2, "epochs": 1}
 

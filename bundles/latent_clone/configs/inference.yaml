@@ -11,6 +11,7 @@ steps: null               # search steps; null takes the profile's
 save_clone: false         # also write the clone that was segmented
 labels_dir: null          # ground truth, for metrics.csv
 save_probabilities: false
+html: true                # index.html, which shows slices of the scans
 overwrite: false
 seed: 0
 device: auto
@@ -59,6 +60,7 @@ results:
   network: "@network_def"
   inferer: "@inferer"
   save_probabilities: "@save_probabilities"
+  html: "@html"
   overwrite: "@overwrite"
 handlers: ["@results"]
 dataset: {_target_: common.CohortDataset, data: $@results.to_do(), transform: "@preprocessing"}

@@ -39,13 +39,13 @@ train:
     transforms:
       - {_target_: common.LoadScand, keys: image}
       - {_target_: common.ToModelGridd, keys: image, label_key: label, card: $@network.card}
-      - {_target_: ToTensord, keys: [image, label], track_meta: false}
   dataset: {_target_: Dataset, data: $@split.training, transform: "@train#preprocessing"}
   dataloader:
     _target_: common.training.SliceBatches
     dataset: "@train#dataset"
     card: $@network.card
     augmentation: paper
+    stage: vae
     batch_size: "@batch_size"
     device: "@device"
   inferer: {_target_: common.training.ReconstructionInferer, disguise: "@disguise"}

@@ -9,6 +9,7 @@ tags: estimated           # this method uses no tags
 priors: null              # a file from `tta-bundles priors`, for judging the masks of a source_bundle
 labels_dir: null          # ground truth, for metrics.csv
 save_probabilities: false
+html: true                # index.html, which shows slices of the scans
 overwrite: false
 seed: 0
 device: auto
@@ -52,6 +53,7 @@ results:
   network: "@network_def"
   inferer: "@inferer"
   save_probabilities: "@save_probabilities"
+  html: "@html"
   overwrite: "@overwrite"
 handlers: ["@results"]
 dataset: {_target_: common.CohortDataset, data: $@results.to_do(), transform: "@preprocessing"}

@@ -1,11 +1,11 @@
 # Train a source model. Override any setting on the command line, as in `--epochs 50`.
 dataset_dir: null         # a folder with images/ and labels/, or a datalist with a fixed split
 output_dir: null          # gets model.pt; after a kill, the same command resumes
-augmentation: robust      # or paper: affine only
+augmentation: robust      # or paper: affine only, and one slice at a time
 network_name: UNet        # or BasicUNet, DynUNet, SegResNet, AttentionUnet
 network_args: null        # MONAI's arguments for it, on top of our defaults
 loss: dice_ce             # or cross_entropy (the papers'), dice_focal, or a component with a _target_
-epochs: null              # of 100 steps each; null is 24 on a CPU and 200 on a GPU
+epochs: null              # of 100 steps each; null is 40 on a CPU (24 for paper) and 200 on a GPU
 batch_size: 16
 learning_rate: 0.003
 max_grid: 128             # most pixels across the typical field of view
@@ -29,6 +29,7 @@ split:
 network_def:
   _target_: common.training.plan_model
   split: "@split"
+  augmentation: "@augmentation"
   network: "@network_name"
   network_args: "@network_args"
   max_grid: "@max_grid"
@@ -43,7 +44,6 @@ train:
     transforms:
       - {_target_: common.LoadScand, keys: image}
       - {_target_: common.ToModelGridd, keys: image, label_key: label, card: $@network.card}
-      - {_target_: ToTensord, keys: [image, label], track_meta: false}
   dataset: {_target_: Dataset, data: $@split.training, transform: "@train#preprocessing"}
   dataloader:
     _target_: common.training.SliceBatches
@@ -67,7 +67,7 @@ train:
   trainer:
     _target_: SupervisedTrainer
     device: "@torch_device"
-    max_epochs: {_target_: common.training.count_epochs, epochs: "@epochs", device: "@device", on_cpu: 24, on_gpu: 200}
+    max_epochs: {_target_: common.training.count_epochs, epochs: "@epochs", device: "@device", on_cpu: "@augmentation", on_gpu: 200}
     epoch_length: 100
     loss_function: {_target_: common.training.make_loss, loss: "@loss"}
     network: "@network"

@@ -41,13 +41,13 @@ train:
       - {_target_: common.LoadScand, keys: image}
       - {_target_: common.ToModelGridd, keys: image, label_key: label, card: $@network.card}
       - {_target_: common.training.CloneSlicesd, keys: image, network: "@network", seed: "@seed"}
-      - {_target_: ToTensord, keys: [image, label], track_meta: false}
   dataset: {_target_: Dataset, data: $@split.training, transform: "@train#preprocessing"}
   dataloader:
     _target_: common.training.SliceBatches
     dataset: "@train#dataset"
     card: $@network.card
     augmentation: "@augmentation"
+    stage: finetuned
     batch_size: "@batch_size"
     device: "@device"
   inferer: {_target_: common.training.LocalGlobalInferer, global_loss: "@global_loss", local_loss: "@local_loss"}
@@ -88,16 +88,20 @@ train:
     decollate: false
 
 validate:
-  preprocessing: "@train#preprocessing"
+  preprocessing:
+    _target_: Compose
+    transforms:
+      - {_target_: common.LoadScand, keys: image}
+      - {_target_: common.ToModelGridd, keys: image, label_key: label, card: $@network.card}
   dataset: {_target_: CacheDataset, data: $@split.validation, transform: "@validate#preprocessing", progress: false}
   dataloader: {_target_: DataLoader, dataset: "@validate#dataset"}
-  inferer: {_target_: common.SourceInferer}
+  inferer: {_target_: common.CloneInferer, finetuned: true}
   key_metric: {validation_dice: {_target_: common.training.validation_dice}}
   evaluator:
     _target_: SupervisedEvaluator
     device: "@torch_device"
     val_data_loader: "@validate#dataloader"
-    network: $@network.finetuned
+    network: "@network"
     inferer: "@validate#inferer"
     key_val_metric: "@validate#key_metric"
     decollate: false

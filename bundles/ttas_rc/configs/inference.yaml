@@ -10,6 +10,7 @@ priors: null              # square mm per slice by class, such as {prostate: 120
 steps: null               # optimizer steps; null takes the profile's
 labels_dir: null          # ground truth, for metrics.csv
 save_probabilities: false
+html: true                # index.html, which shows slices of the scans
 overwrite: false
 seed: 0
 device: auto
@@ -63,6 +64,7 @@ results:
   network: "@network_def"
   inferer: "@inferer"
   save_probabilities: "@save_probabilities"
+  html: "@html"
   overwrite: "@overwrite"
 handlers: ["@results"]
 dataset: {_target_: common.CohortDataset, data: $@results.to_do(), transform: "@preprocessing"}

@@ -1,0 +1,83 @@
+# Auto: fuse, refine and self-train with no tags, and check the result. Override any setting on the command line, as in `--profile paper`.
+dataset_dir: null         # one scan, a folder of scans, or a datalist
+output_dir: null
+checkpoint: null          # a model.pt from any train.yaml; null is the shipped prostate model
+source_bundle: null       # instead of checkpoint: a third party's bundle, which is code and must be trusted
+label_codes: null         # for a source_bundle: its classes' codes in your label files
+profile: fast             # or paper: plain float32
+tags: estimated           # this method uses no tags
+priors: null              # a file from `tta-bundles priors`, for a source_bundle; null takes the model's
+steps: null               # of self-training; null is 24
+labels_dir: null          # ground truth, for metrics.csv
+save_probabilities: false
+html: true                # index.html, which shows slices of the scans
+overwrite: false
+seed: 0
+device: auto
+bundle_root: .
+
+inferer:
+  _target_: common.AutoInferer
+  profile: "@profile"
+  priors: "@priors"
+  steps: "@steps"
+  seed: "@seed"
+  candidates:
+    - {_target_: common.Candidate, statistics: 1}
+    - {_target_: common.Candidate, statistics: 0.7, zoom: 0.83}
+    - {_target_: common.Candidate, statistics: 0.7, zoom: 1.2}
+    - {_target_: common.Candidate, statistics: 0.7, power: 0.5}
+    - {_target_: common.Candidate, statistics: 0.7, power: 2}
+    - {_target_: common.Candidate, clone: true}
+    - {_target_: common.Candidate, clone: true, statistics: 0.5}
+    - {_target_: common.Candidate, clone: true, zoom: 1.2}
+  refinement: {_target_: common.Refinement}
+  handlers:
+    - {_target_: common.Trace}
+    - {_target_: common.StepProgress}
+
+# From here on, every bundle is the same.
+displayable_configs: {profile: "@profile", steps: "", tags: estimated}  # MONAI Label's per-request options
+network_def:
+  {_target_: common.load_network, checkpoint: "@checkpoint", source_bundle: "@source_bundle", label_codes: "@label_codes"}
+preprocessing:
+  _target_: Compose
+  transforms:
+    - {_target_: common.LoadScand, keys: image}
+    - {_target_: common.to_network_grid, keys: image, card: $@network_def.card}
+    - {_target_: common.AttachOptionsd, keys: image, card: $@network_def.card}
+postprocessing:
+  _target_: Compose
+  transforms:
+    - {_target_: common.TakeReportd, keys: pred}
+    - {_target_: Invertd, keys: [pred, clone], orig_keys: image, transform: "@preprocessing", nearest_interp: false,
+       allow_missing_keys: true}
+    - {_target_: common.ToMaskd, keys: pred, card: $@network_def.card}
+subjects:
+  _target_: common.list_subjects
+  dataset_dir: "@dataset_dir"
+  output_dir: "@output_dir"
+  labels_dir: "@labels_dir"
+  tags: "@tags"
+  card: $@network_def.card
+results:
+  _target_: common.ResultWriter
+  output_dir: "@output_dir"
+  subjects: "@subjects"
+  network: "@network_def"
+  inferer: "@inferer"
+  save_probabilities: "@save_probabilities"
+  html: "@html"
+  overwrite: "@overwrite"
+handlers: ["@results"]
+dataset: {_target_: common.CohortDataset, data: $@results.to_do(), transform: "@preprocessing"}
+evaluator:
+  _target_: common.CohortEvaluator
+  device: "@device"
+  val_data_loader: {_target_: ThreadDataLoader, dataset: "@dataset"}
+  network: "@network_def"
+  inferer: "@inferer"
+  postprocessing: "@postprocessing"
+  val_handlers: "@handlers"
+run:
+  - {_target_: common.launch, workflow: evaluator}

@@ -1,0 +1,44 @@
+"""The candidates' masks, as independent witnesses of an adapted one."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from torch import Tensor
+
+from .quality import merit, overlap, plausibility
+from .slices import Scan
+
+SHARPNESS = 4  # a candidate's weight is its merit to this power
+
+
+@dataclass
+class Jury:
+    scan: Scan
+    masks: list[Tensor] = field(default_factory=list)
+    merits: list[float] = field(default_factory=list)
+
+    @property
+    def weights(self) -> list[float]:
+        return [value**SHARPNESS + 1e-12 for value in self.merits]
+
+    def add(self, probs: Tensor, masks: Tensor) -> float:
+        """Return this candidate's weight."""
+        self.masks.append(masks)
+        self.merits.append(merit(probs, masks, self.scan))
+        return self.weights[-1]
+
+    def agreement(self, masks: Tensor) -> np.ndarray:
+        """Per class, the mean Dice with the candidates. Half of the vote goes by their weights, and half by head."""
+        return np.average(self._overlaps(masks), 0, np.divide(self.weights, sum(self.weights)) + 1 / len(self.masks))
+
+    def credibility(self, masks: Tensor) -> np.ndarray:
+        """Per class, plausibility times the mean Dice by head: one candidate can invent a structure, but few agree.
+
+        It counts as little as half if the scan ends in the middle of the structure, which may then be any other.
+        """
+        areas = masks[:, 1:].count_nonzero((2, 3)).cpu().numpy()
+        cut = areas[[0, -1]].max(0) / areas.max(0).clip(1)
+        return self._overlaps(masks).mean(0) * plausibility(masks, self.scan, slack=1) * (1 - cut / 2)
+
+    def _overlaps(self, masks: Tensor) -> np.ndarray:
+        return np.array([overlap(masks, witness) for witness in self.masks])

@@ -1,0 +1,1 @@
+"""`tta-bundles compare`: run the bundles over labelled cohorts, and tabulate them."""

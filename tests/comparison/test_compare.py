@@ -1,0 +1,119 @@
+import re
+import shutil
+
+import numpy as np
+import pytest
+from scipy.stats import bootstrap
+
+from common import InputError
+from common.comparison.command import compare
+from common.comparison.experiment import EXPERIMENTS, read_experiment
+from common.comparison.results import interval
+from common.datasets.command import prepare
+
+from ..datasets import trees
+from ..support import FIRST, SECOND, dice, mask, rows, scan_path, voxels
+
+PAPERS = [path for path in sorted(EXPERIMENTS.glob("*.yaml")) if path.stem.startswith(("mmwhs", "prostate", "brats"))]
+MINIATURE = {
+    "epochs": 1,
+    "train#trainer#epoch_length": 1,
+    "batch_size": 2,
+    "network_args": {"channels": [4, 4], "strides": [2]},
+}
+
+
+def means(out):
+    return {row["method"]: row for row in rows(out / "results.csv") if row["class"] == "mean"}
+
+
+@pytest.mark.parametrize("path", PAPERS, ids=lambda path: path.stem)
+def test_each_papers_experiment_runs_end_to_end_on_a_stand_in(path, tmp_path):
+    dataset = re.search(r"prepare (\w+)", path.read_text("utf-8"))[1]
+    prepare(dataset, getattr(trees, dataset)(tmp_path / "raw"), tmp_path / "data")
+    quick = {"steps": 2, "html": False}
+    compare(path.stem, dataset_dir=tmp_path / "data", output_dir=tmp_path / "out", train=MINIATURE, inference=quick)
+    experiment, found = read_experiment(path), rows(tmp_path / "out" / "results.csv")
+    expected = {(row, cohort) for row in experiment.tables[0].rows for cohort in experiment.cohorts}
+    assert {(row["method"], row["cohort"]) for row in found if row["dice"] and row["failed"] == "0"} == expected
+    given = {row["method"]: row["given"] for row in found}
+    for method, told in {
+        "TTAS_RC": "true slice tags",
+        "SSDA⁻, 5 subjects": "5 target labels",
+        "Oracle": "target labels",
+    }.items():
+        assert given.get(method, told) == told
+    assert "Every train run had" in (tmp_path / "out" / "results.md").read_text("utf-8")
+
+
+def test_the_table_is_the_bundles_own_result_and_a_repeat_redoes_nothing(site, checkpoint, segment, tmp_path):
+    out, settings = tmp_path / "compared", {"dataset_dir": site, "checkpoint": checkpoint, "oracle": checkpoint}
+    compare(output_dir=out, methods="tent", **settings)
+    scores = {
+        method: np.array(
+            [
+                dice(mask(segment(site, method, method), s), voxels(scan_path(site, s, "labels")))
+                for s in (FIRST, SECOND)
+            ]
+        )
+        for method in ("no_adap", "tent")
+    }
+    table = means(out)
+    assert [(name, row["given"]) for name, row in table.items()] == [
+        ("NoAdap", "nothing"),
+        ("tent", "nothing"),
+        ("Oracle", "target labels"),
+    ]
+    assert float(table["tent"]["dice"]) == pytest.approx(100 * scores["tent"].mean(), abs=1e-3)
+    assert float(table["tent"]["harmed"]) == np.mean(scores["no_adap"] - scores["tent"] > 0.03)
+    masks = {path: path.stat().st_mtime_ns for path in out.rglob("*_seg.nii.gz")}
+    compare(output_dir=out, methods=("tent", "ttas_r"), **settings)
+    assert masks == {path: path.stat().st_mtime_ns for path in masks}
+    assert means(out)["tent"] == table["tent"]
+    links = re.findall(r'href="(runs/[^"]+)"', (out / "index.html").read_text("utf-8"))
+    assert len(links) == 4
+    assert all((out / link).exists() for link in links)
+
+
+def test_harm_failures_and_names_in_an_experiment_of_ones_own(site, checkpoint, tmp_path):
+    scan_path(shutil.copytree(site, tmp_path / "site"), SECOND).write_bytes(b"")
+    (tmp_path / "mine.yaml").write_text(f"""
+title: <script>x</script>
+cohorts: {{a: {{test: site, group: G}}, b: {{test: site, group: G}}}}
+tables:
+  - harm: [G]
+    rows:
+      tent: {{bundle: tent, checkpoint: {checkpoint}}}
+      "=a|<b>": {{bundle: no_adap, checkpoint: {checkpoint}}}
+""")
+    compare(tmp_path / "mine.yaml", dataset_dir=tmp_path, output_dir=(out := tmp_path / "out"))
+    row = means(out)["'=a|<b>"]
+    assert (row["failed"], row["harmed"], row["dice_low"]) == ("1", "0.5", "0")
+    assert "<script>" not in (out / "index.html").read_text("utf-8")
+    markdown = (out / "results.md").read_text("utf-8")
+    assert r"| =a\|\<b\> | nothing | 2 of 4 |" in markdown
+    assert "G mean" in markdown
+
+
+def test_intervals_are_scipys():
+    values = np.random.default_rng(1).normal(80, 8, 25)
+    expected = bootstrap([values], np.mean, method="percentile", rng=0).confidence_interval
+    np.testing.assert_allclose(interval([values]), expected, atol=0.25)
+    assert np.isnan(interval([values, values[:1]])).all()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"methods": "tnet"}, "Did you mean 'tent'"),
+        ({"experiment": "brats_from_t1"}, "Did you mean 'brats_from_t2'"),
+        ({"experiment": "brats_from_t2"}, "does not exist"),
+        ({"experiment": "demo", "methods": "tent"}, "names its own methods"),
+        ({"experiment": __file__}, "not a valid experiment"),
+        ({"inference": {"stpes": 1}}, "Did you mean 'steps'"),
+    ],
+)
+def test_wrong_settings_are_refused_before_anything_runs(settings, message, site, tmp_path):
+    with pytest.raises(InputError, match=message):
+        compare(dataset_dir=site, output_dir=tmp_path / "out", **settings)
+    assert not (tmp_path / "out").exists()
