@@ -31,11 +31,11 @@ def precision(device: torch.device, *, tuned: bool) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=tuned and has_bfloat16(device), cache_enabled=False)
 
 
-def forward(network: nn.Module, images: Tensor, *, tuned: bool) -> Tensor:
-    """The network's float32 output for a batch of images."""
+def forward(network: nn.Module, images: Tensor, *, tuned: bool, stride: int = 1) -> Tensor:
+    """The network's float32 output for a batch of images, at every `stride`-th row and column."""
     with precision(images.device, tuned=tuned):
         output = network(images)
-    return output.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
+    return output[..., ::stride, ::stride].to(torch.float32, memory_format=torch.contiguous_format, copy=True)
 
 
 class TunedInferer(Inferer):

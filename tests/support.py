@@ -11,7 +11,12 @@ from monai.bundle import ConfigParser
 from common import LoadScand, ToModelGridd
 from common.catalog import BUNDLES
 
-SMALL = {"network_args": {"channels": [16, 24, 32], "strides": [2, 2]}, "learning_rate": 0.01, "batch_size": 8}
+SMALL = {
+    "network_name": "UNet",
+    "network_args": {"channels": [16, 24, 32], "strides": [2, 2]},
+    "learning_rate": 0.01,
+    "batch_size": 8,
+}
 FIRST, SECOND = "synthetic_00", "synthetic_01"
 
 

@@ -1,16 +1,14 @@
 """Cheap guesses at a subject's mask: each is one forward pass, on some version of the scan."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
-import torch
 from torch import Tensor, nn
 
-from ..precision import precision
 from ..settings import as_flag, as_number
+from .clone import SEARCHES, find_clones, ssim_distance
 from .norms import batch_norms
 from .patches import make_runner
-from .slices import PREDICTION_BATCH, Scan
+from .slices import Scan
 from .views import gamma, warp
 
 
@@ -45,14 +43,8 @@ class Candidate:
         slices = scan.slices if self.power == 1 else gamma(scan.slices, self.power)
         slices = slices if self.zoom == 1 else warp(slices, zoom=self.zoom)
         if self.clone:
-            slices = redraw(runner.network.vae, slices, tuned=tuned)
+            search, vae = replace(SEARCHES["fast"], epochs=0, tuned=tuned), runner.network.vae
+            slices, _ = find_clones(vae, slices, distance=ssim_distance, search=search, handlers=(), seed=0)
         runner.mix_statistics(slices, self.statistics)
         probs = runner.predict(slices)
         return probs if self.zoom == 1 else warp(probs, zoom=1 / self.zoom)
-
-
-def redraw(vae: Any, slices: Tensor, *, tuned: bool) -> Tensor:
-    """The clones from the encoder's own codes, with no search."""
-    with precision(slices.device, tuned=tuned):
-        parts = [vae.decode(vae.encode(b)[0], vae.edge_features(b)) for b in slices.split(PREDICTION_BATCH)]
-    return torch.cat(parts).contiguous()

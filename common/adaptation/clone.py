@@ -17,6 +17,7 @@ from .profiles import Profile
 
 Distance = Callable[[Tensor, Tensor], Tensor]
 
+ENCODER_SHARE = 0.65  # the code carries the target's style too, so its slice mean is dropped and the rest is shrunk
 OFFSET, RANGE = 3.0, 6.0  # SSIM compares brightness as a ratio, so standardized intensities are first made positive
 
 
@@ -40,7 +41,7 @@ class Search(Profile):
     """A profile of the search. An epoch is one step.
 
     Attributes:
-        from_encoder: start from the encoder's mean, not from a draw from N(0, I).
+        from_encoder: start from the encoder's code, not from a draw from N(0, I).
         prior_weight: of the mean square of the code, added to the distance.
     """
 
@@ -57,7 +58,7 @@ _STEADY: dict[str, Any] = {
     "weight_decay": 0,
 }
 SEARCHES = {
-    "fast": Search("fast", epochs=3, learning_rate=0.05, tuned=True, from_encoder=True, prior_weight=0.01, **_STEADY),
+    "fast": Search("fast", epochs=2, learning_rate=0.05, tuned=True, from_encoder=True, prior_weight=0.01, **_STEADY),
     "paper": Search("paper", epochs=50, learning_rate=0.01, tuned=False, from_encoder=False, prior_weight=0, **_STEADY),
 }
 
@@ -81,7 +82,10 @@ def _search(
     with precision(slices.device, tuned=search.tuned):
         mean, _ = vae.encode(slices)
         edges = vae.edge_features(slices)
-    start = mean if search.from_encoder else torch.stack([torch.randn(mean.shape[1:], generator=rng) for _ in mean])
+    if search.from_encoder:
+        start = ENCODER_SHARE * (mean - mean.mean((2, 3), keepdim=True))
+    else:
+        start = torch.stack([torch.randn(mean.shape[1:], generator=rng) for _ in mean])
     code = start.to(slices.device, memory_format=torch.contiguous_format, copy=True).requires_grad_()
 
     def decode() -> Tensor:

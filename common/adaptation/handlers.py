@@ -80,7 +80,8 @@ class Trace:
         def report() -> None:
             per_epoch = torch.stack([epoch.mean(0) for epoch in torch.stack(losses).chunk(len(moments))])
             run.report["trace"] = {"losses": per_epoch.tolist()} | {
-                name: torch.stack([epoch[name][1:] for epoch in moments]).tolist() for name in current
+                name: (run.profile.stride * torch.stack([epoch[name][1:] for epoch in moments])).tolist()
+                for name in current
             }
 
 

@@ -16,20 +16,22 @@ class Jury:
     scan: Scan
     masks: list[Tensor] = field(default_factory=list)
     merits: list[float] = field(default_factory=list)
+    generated: list[bool] = field(default_factory=list)
 
     @property
     def weights(self) -> list[float]:
         return [value**SHARPNESS + 1e-12 for value in self.merits]
 
-    def add(self, probs: Tensor, masks: Tensor) -> float:
+    def add(self, probs: Tensor, masks: Tensor, *, generated: bool) -> float:
         """Return this candidate's weight."""
         self.masks.append(masks)
+        self.generated.append(generated)
         self.merits.append(merit(probs, masks, self.scan))
         return self.weights[-1]
 
     def agreement(self, masks: Tensor) -> np.ndarray:
-        """Per class, the mean Dice with the candidates. Half of the vote goes by their weights, and half by head."""
-        return np.average(self._overlaps(masks), 0, np.divide(self.weights, sum(self.weights)) + 1 / len(self.masks))
+        """Per class, the weighted mean Dice with the candidates that saw the scan itself: clones can add anatomy."""
+        return np.average(self._overlaps(masks), 0, np.where(self.generated, 0, self.weights))
 
     def credibility(self, masks: Tensor) -> np.ndarray:
         """Per class, plausibility times the mean Dice by head: one candidate can invent a structure, but few agree.

@@ -80,7 +80,7 @@ def adapt(
     """Minimize the sum of `terms` on the runner's `probs` for batches of slice indices."""
 
     def objective(batch: Tensor, epoch: int) -> dict[str, Tensor]:
-        probs = runner.forward(runner.scan.slices, batch)
+        probs = runner.forward(runner.scan.slices, batch, profile.stride)
         problems, late = targets[batch].problems(probs), epoch > profile.epochs
         losses = [
             sum(term(*problem) for problem in problems) if late or not term.late else probs.new_zeros(())

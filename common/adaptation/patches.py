@@ -53,13 +53,13 @@ class PatchRunner(Runner):
             self.latest = probs.clone()
         return probs
 
-    def forward(self, slices: Tensor, batch: Tensor) -> Tensor:
+    def forward(self, slices: Tensor, batch: Tensor, stride: int = 1) -> Tensor:
         assert self.latest is not None
         probs = self.latest[batch]
         rows, columns = self._window(probs)
         probs[:, :, rows, columns] = self.apply(slices[batch, :, rows, columns])
         self.latest[batch] = probs.detach()
-        return probs
+        return probs[..., ::stride, ::stride]
 
     def glance(self, batch: Tensor) -> Tensor:
         return self.apply(self.scan.slices)[batch] if self.volumetric else self.apply(self.scan.slices[batch])

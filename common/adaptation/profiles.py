@@ -1,7 +1,7 @@
 """The two schedules: the published one, and the short one."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,7 @@ class Profile:
         full_epochs: whether an epoch passes over every slice, or is a single batch.
         decay: the learning rate is multiplied by this every `decay_every` epochs.
         tuned: channels-last, and bfloat16 where it is native; otherwise plain float32.
+        stride: the loss sees every so many rows and columns. At full size it costs as much as a small network.
     """
 
     name: str
@@ -26,6 +27,11 @@ class Profile:
     decay_every: int
     weight_decay: float
     tuned: bool
+    stride: int = field(default=1, kw_only=True)
+
+    def batch(self, slices: int) -> int:
+        """Single batches are twice as large for a deep scan, of which they would see too little."""
+        return self.batch_size * (2 if not self.full_epochs and slices > 8 * self.batch_size else 1)
 
     def epoch_length(self, slices: int) -> int:
         return math.ceil(slices / self.batch_size) if self.full_epochs else 1
@@ -41,15 +47,16 @@ class Profile:
 PROFILES = {
     "fast": Profile(
         name="fast",
-        epochs=12,
-        late_epochs=28,
+        epochs=7,
+        late_epochs=19,
         full_epochs=False,
-        batch_size=8,
-        learning_rate=6e-3,
-        decay=0.985,
+        batch_size=6,
+        learning_rate=1e-2,
+        decay=0.977,
         decay_every=1,
         weight_decay=1e-4,
         tuned=True,
+        stride=2,
     ),
     "paper": Profile(
         name="paper",

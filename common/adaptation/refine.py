@@ -16,7 +16,7 @@ from ..shape import bounding_box, main_components
 from .slices import Scan, with_background
 from .views import body
 
-ACROSS_MM = 2.5  # probabilities are smoothed across the slices with this standard deviation
+ACROSS_MM = 3.5  # probabilities are smoothed across the slices with this standard deviation
 CORE_PIXELS = 2.0  # and in all directions with this one, to find the core
 BINS = 32  # of the intensity histograms, over ±3 standard deviations of the body
 PIECE_SHARE = 0.3  # a one-piece class loses the components with less than this share of the best one's support

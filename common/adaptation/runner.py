@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -25,7 +26,7 @@ class Runner:
     def __init__(self, network: nn.Module, scan: Scan, *, tuned: bool) -> None:
         self.scan, self.tuned = scan, tuned
         self.overlapping: bool = getattr(network, "sigmoid", False) is True
-        self.network = copy.deepcopy(network).to(scan.slices.device).eval()
+        self.network: Any = copy.deepcopy(network).to(scan.slices.device).eval()
         if tuned:
             channels_last(self.network)
 
@@ -43,9 +44,9 @@ class Runner:
         assert probs is not None
         return probs
 
-    def forward(self, slices: Tensor, batch: Tensor) -> Tensor:
-        """The probabilities of the slices with these indices, for a step of the loop."""
-        return self.apply(self.stack(slices, batch))
+    def forward(self, slices: Tensor, batch: Tensor, stride: int = 1) -> Tensor:
+        """The probabilities of the slices with these indices, at every `stride`-th row and column."""
+        return self._activate(forward(self.network, self.stack(slices, batch), tuned=self.tuned, stride=stride))
 
     def glance(self, batch: Tensor) -> Tensor:
         """The probabilities of a few of the scan's slices, at the least cost."""
@@ -71,7 +72,7 @@ class Runner:
     def batches(self, profile: Profile, seed: int) -> tuple[Iterator[Tensor], int]:
         """Endless batches of slice indices, and how many of them make an epoch."""
         count = len(self.scan.slices)
-        return shuffled(count, profile.batch_size, torch.Generator().manual_seed(seed)), profile.epoch_length(count)
+        return shuffled(count, profile.batch(count), torch.Generator().manual_seed(seed)), profile.epoch_length(count)
 
     def free_norms(self) -> list[nn.Parameter]:
         """Switch to the subject's statistics, and return the scales and biases to adapt."""

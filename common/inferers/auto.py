@@ -1,7 +1,5 @@
 """The inferer that needs no tags, and checks its own result."""
 
-import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,7 +13,7 @@ from ..adaptation.jury import Jury
 from ..adaptation.loop import Handler
 from ..adaptation.patches import make_runner
 from ..adaptation.profiles import PROFILES, Profile
-from ..adaptation.quality import plausibility, view_agreement
+from ..adaptation.quality import overlap, plausibility, view_agreement
 from ..adaptation.refine import Refinement
 from ..adaptation.self_training import self_train
 from ..adaptation.slices import Scan, with_background
@@ -25,6 +23,7 @@ from .source import Outcome, SourceInferer
 SELF_TRAINING = replace(PROFILES["fast"], epochs=24, late_epochs=0, batch_size=6, learning_rate=4e-4, weight_decay=0)
 SELF_TRAINING_STATISTICS = 0.7  # the subject's share in BatchNorm's
 CREDIBLE = 0.25  # an adapted class with less credibility may be invented, and is not kept
+LOST = 0.15  # nor is one that lies elsewhere than the source's, unless that is trusted less than this
 MARGIN = 0.15  # nor is one that the judge puts this far below the source's, whose agreement is only with itself
 FIRST_LEAN, LAST_LEAN = 1.2, 0.6  # see `Refinement`
 
@@ -71,7 +70,7 @@ class AutoInferer(SourceInferer):
         runner, source.entries = source.runner, {"adapted": []}
         source.agreement = view_agreement(runner, scan.slices, source.probs)
         trust = source.agreement * plausibility(runner.masks(source.probs), scan, slack=1)
-        if trust.min() >= self.settled:
+        if trust.min() >= self.settled or not source.probs.sum().isfinite():
             return source
 
         fused, jury = self._fuse(network, source)
@@ -91,7 +90,8 @@ class AutoInferer(SourceInferer):
         masks = runner.masks(probs)
         agreement = jury.agreement(masks)
         preferred = agreement * plausibility(masks, scan, slack=1) > trust - MARGIN
-        keep = (preferred & (jury.credibility(masks) >= CREDIBLE)) | (not self.guard)
+        in_place = (overlap(masks, jury.masks[0]) >= 0.1) | (trust < LOST)
+        keep = (preferred & in_place & (jury.credibility(masks) >= CREDIBLE)) | (not self.guard)
         entries["adapted"] = [scan.name(k) for k, kept in enumerate(keep, 1) if kept]
         # A self-trained network is stable even when it is wrong, so the candidates must not be far from it either.
         agreement = np.where(keep, np.minimum(stability, agreement + 2 * MARGIN), source.agreement)
@@ -101,12 +101,14 @@ class AutoInferer(SourceInferer):
     def _fuse(self, network: nn.Module, source: Outcome) -> tuple[Tensor, Jury]:
         """The weighted mean of the candidates' probabilities. Only their masks are kept beside it."""
         runner, scan = source.runner, source.runner.scan
-        others = (c.predict(network, scan, tuned=self.profile.tuned) for c in self.candidates if c.suits(network))
         total, jury = torch.zeros_like(source.probs), Jury(scan)
-        for probs in itertools.chain([source.probs], others):
+        for candidate in [None, *(c for c in self.candidates if c.suits(network))]:
+            probs = candidate.predict(network, scan, tuned=self.profile.tuned) if candidate else source.probs
             if probs.sum().isfinite():
-                total.add_(probs, alpha=jury.add(probs, runner.masks(probs)))
-        return total / (sum(jury.weights) or math.nan), jury
+                total.add_(
+                    probs, alpha=jury.add(probs, runner.masks(probs), generated=bool(candidate and candidate.clone))
+                )
+        return total / sum(jury.weights), jury
 
 
 def _choose(keep: np.ndarray, adapted: Tensor, source: Tensor, *, overlapping: bool) -> Tensor:

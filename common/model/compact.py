@@ -1,4 +1,4 @@
-"""A small UNet that spends its time where MONAI's spends little: on a wide decoder at half resolution."""
+"""A small UNet that has few weights at its coarse levels, and a wide decoder at half resolution."""
 
 import itertools
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The MONAI networks that a model file may name. A name is looked up here, never imported."""
+"""The networks that a model file may name. A name is looked up here, never imported."""
 
 from collections.abc import Callable
 from typing import Any
@@ -52,7 +52,7 @@ def build_network(name: str, args: dict[str, Any], *, channels: int, classes: in
     try:
         return network_class(spatial_dims=2, in_channels=channels, out_channels=classes, **args)
     except (TypeError, ValueError) as error:
-        raise InputError(f"MONAI's {name} refuses network_args {args}: {describe(error)}") from error
+        raise InputError(f"{name} refuses network_args {args}: {describe(error)}") from error
 
 
 @torch.no_grad()

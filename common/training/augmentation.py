@@ -90,6 +90,7 @@ class Recipe:
         later: for fine-tuning, where the contrast is known.
         foreground: the least share of a source model's training slices that hold a structure.
         context: mm to the slices before and after that the network sees too; 0 for none.
+        network: the default one. MONAI's UNet, the papers' kind, learns less from so varied a diet.
         cpu_epochs: the default length of source training on a CPU.
     """
 
@@ -97,12 +98,13 @@ class Recipe:
     later: Augmentation
     foreground: float
     context: float
+    network: str
     cpu_epochs: int
 
 
 RECIPES = {
-    "robust": Recipe(other_sequence, other_scanner, foreground=0.6, context=4.0, cpu_epochs=40),
-    "paper": Recipe(affine, affine, foreground=1 / 3, context=0.0, cpu_epochs=24),
+    "robust": Recipe(other_sequence, other_scanner, foreground=0.6, context=4.0, network="CompactUNet", cpu_epochs=40),
+    "paper": Recipe(affine, affine, foreground=1 / 3, context=0.0, network="UNet", cpu_epochs=24),
 }
 
 

@@ -50,7 +50,7 @@ def plan_model(
     *,
     split: Split,
     augmentation: str = "robust",
-    network: str = "UNet",
+    network: str | None = None,
     network_args: dict[str, Any] | None = None,
     max_grid: int = 128,
     plane: str = "axial",
@@ -64,7 +64,9 @@ def plan_model(
     """
     if not split.training:  # nothing will be trained; the default model stands in while MONAI inspects the bundle
         return load_model()
-    args, context = with_defaults(network, network_args), as_choice("augmentation", augmentation, RECIPES).context
+    recipe = as_choice("augmentation", augmentation, RECIPES)
+    network, context = network or recipe.network, recipe.context
+    args = with_defaults(network, network_args)
     max_grid, default_frame = as_count("max_grid", max_grid, least=32), as_choice("plane", plane, PLANES)
     surveys = [_survey(subject, split.names) for subject in split.training]
     channels, codes = _channels(surveys), sorted({code for survey in surveys for code in survey.sizes})

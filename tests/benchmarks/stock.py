@@ -1,5 +1,7 @@
 """Train two 3D networks with stock MONAI code, and wrap them as third-party bundles for `--source_bundle`.
 
+Only the priors files, which are measured afterwards, come from this project.
+
 python -m tests.benchmarks.stock DATA WORK
 """
 
@@ -12,6 +14,8 @@ from monai.bundle import ConfigParser
 from monai.data import CacheDataset, DataLoader
 from monai.losses import DiceCELoss, DiceLoss
 from monai.utils import set_determinism
+
+from common.priors_file import priors
 
 from ..zoo import preprocessing, write_bundle
 
@@ -86,6 +90,9 @@ def main(data, work):
     for name, recipe in STOCK.items():
         if not (folder := Path(work) / "stock" / name).exists():
             train(Path(data), folder, **recipe)
+        if not folder.with_suffix(".json").exists():
+            codes = dict(zip(recipe["names"], recipe.get("regions", []), strict=False))
+            priors(folder, Path(data) / recipe["cohort"], folder.with_suffix(".json"), codes)
 
 
 if __name__ == "__main__":

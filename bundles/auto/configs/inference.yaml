@@ -30,6 +30,7 @@ inferer:
     - {_target_: common.Candidate, statistics: 0.7, power: 2}
     - {_target_: common.Candidate, clone: true}
     - {_target_: common.Candidate, clone: true, statistics: 0.5}
+    - {_target_: common.Candidate, clone: true, zoom: 0.83}
     - {_target_: common.Candidate, clone: true, zoom: 1.2}
   refinement: {_target_: common.Refinement}
   handlers:

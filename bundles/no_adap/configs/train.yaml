@@ -2,7 +2,7 @@
 dataset_dir: null         # a folder with images/ and labels/, or a datalist with a fixed split
 output_dir: null          # gets model.pt; after a kill, the same command resumes
 augmentation: robust      # or paper: affine only, and one slice at a time
-network_name: UNet        # or BasicUNet, DynUNet, SegResNet, AttentionUnet
+network_name: null        # CompactUNet, or UNet for paper; or BasicUNet, DynUNet, SegResNet, AttentionUnet
 network_args: null        # MONAI's arguments for it, on top of our defaults
 loss: dice_ce             # or cross_entropy (the papers'), dice_focal, or a component with a _target_
 epochs: null              # of 100 steps each; null is 40 on a CPU (24 for paper) and 200 on a GPU
