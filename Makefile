@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test test-label lint
+.PHONY: install demo test test-label bench results lint
 
 install: $(VENV)/.installed
 
@@ -27,6 +27,17 @@ $(LABEL_VENV)/.installed: tests/label/requirements.txt
 
 test-label: install $(LABEL_VENV)/.installed
 	LABEL_VENV=$(abspath $(LABEL_VENV)) $(BIN)/pytest tests/label
+
+# With DATA=<the cohorts of docs/results.md>, also on real scans. After `make test-label`, also through MONAI Label.
+WORK ?= out/results
+bench: install
+	$(if $(wildcard $(LABEL_VENV)/bin/monailabel),LABEL_VENV=$(abspath $(LABEL_VENV))) \
+	$(BIN)/python -m tests.benchmarks.speed $(if $(DATA),--data $(DATA) --work $(WORK))
+
+results: install
+	$(BIN)/python -m tests.benchmarks.stock $(DATA) $(WORK)
+	$(BIN)/tta-bundles compare seven_shifts --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}"
+	cp $(WORK)/results.md docs/results.md
 
 lint: install
 	$(BIN)/ruff check .

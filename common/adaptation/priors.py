@@ -58,8 +58,8 @@ def prior_ratios(scan: Scan, masks: Tensor | None, *, overlapping: bool) -> tupl
     if masks is not None:
         if (highest := max(areas, default=0)) >= masks.shape[1]:
             raise InputError(f"priors names class {highest}, but the network has {masks.shape[1]} output channels.")
-        ratios = class_ratio(masks)
-        predicted = (whole * ratios.sum(0) / ratios.count_nonzero(0).clamp(min=1)).clamp(min=pixel).tolist()
+        # The largest slice, not the mean: a shifted network finds too little, and the loss shrinks it further.
+        predicted = (whole * class_ratio(masks).amax(0)).clamp(min=pixel).tolist()
         areas = {k: areas.get(k, (area, "prediction")) for k, area in enumerate(predicted) if k}
     foreground = torch.tensor([area / whole for area, _ in areas.values()], device=scan.slices.device)
     cover = torch.amax if overlapping else torch.sum

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..errors import InputError
 from ..reporting.scores import METRICS
 from ..reporting.tables import Table, as_text
 from ..reporting.writer import SUMMARY
@@ -37,8 +38,13 @@ class Result:
         return mean(self.scores["dice"], 1)
 
 
-def read_result(folder: Path, unit: str, given: list[str]) -> Result:
-    summary = sorted(Table(folder / "summary.csv", SUMMARY).read(), key=lambda row: row["subject"])
+def read_result(folder: Path, subjects: list[str], unit: str, given: list[str]) -> Result:
+    """Of these subjects alone: the folder may hold others, which have since left the cohort."""
+    by_name = {as_text(row["subject"]): row for row in Table(folder / "summary.csv", SUMMARY).read()}
+    summary = [by_name[name] for name in subjects]
+    for row in summary:
+        if row["error"] and row["status"] != "failed":
+            raise InputError(f"{row['subject']} was {row['error']}")
     cells = {(row["subject"], row["class"]): row for row in Table(folder / "metrics.csv", METRICS).read()}
     classes = list(dict.fromkeys(name for _, name in cells))
     scores = {

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..catalog import config_keys, run_bundle
+from ..data.subjects import subfolder
 from ..data.volumes import fingerprint
 from ..errors import InputError, SubjectsFailedError
 from ..model.file import load_model
@@ -45,7 +46,7 @@ class Runs:
         if folder not in self.done:
             print(f"{spec['bundle']} on {cohort.test}", flush=True)
             paths: dict[str, Any] = {
-                "dataset_dir": test,
+                "dataset_dir": subfolder(test, "images", "imagesTr"),
                 "labels_dir": test,
                 "output_dir": folder,
                 "overwrite": self.overwrite,
@@ -58,14 +59,15 @@ class Runs:
                     raise
                 print(failure)
             self.done.add(folder)
-        return read_result(folder, cohort.unit, self._given(spec, settings))
+        subjects = [subject["subject"] for subject in from_folder(test)]
+        return read_result(folder, subjects, cohort.unit, self._given(spec, settings))
 
     def check_data(self) -> None:
         """So that a wrong path shows now, and not after an hour of training."""
         needed = {"test"} | {spec["data"] for spec in self.experiment.models.values()}
         for cohort in self.experiment.cohorts.values():
             for folder in filter(None, (getattr(cohort, key) for key in sorted(needed))):
-                as_path("the cohort", self.data / folder)
+                from_folder(as_path("the cohort", self.data / folder))
 
     def model(self, name: str, cohort: Cohort) -> Path:
         spec = self.experiment.models[name]

@@ -12,7 +12,7 @@ from common.comparison.results import interval
 from common.datasets.command import prepare
 
 from ..datasets import trees
-from ..support import FIRST, SECOND, dice, mask, rows, scan_path, voxels
+from ..support import FIRST, SECOND, dice, mask, rows, save, scan_path, voxels
 
 PAPERS = [path for path in sorted(EXPERIMENTS.glob("*.yaml")) if path.stem.startswith(("mmwhs", "prostate", "brats"))]
 MINIATURE = {
@@ -93,6 +93,19 @@ tables:
     markdown = (out / "results.md").read_text("utf-8")
     assert r"| =a\|\<b\> | nothing | 2 of 4 |" in markdown
     assert "G mean" in markdown
+
+
+def test_a_subject_that_has_left_the_cohort_leaves_the_table_and_a_bad_label_stops_it(site, checkpoint, tmp_path):
+    copy = shutil.copytree(site, tmp_path / "site")
+    settings = {"dataset_dir": copy, "checkpoint": checkpoint, "output_dir": tmp_path / "out", "methods": "no_adap"}
+    compare(**settings)
+    save(scan_path(copy, SECOND, "labels"), 9 * voxels(scan_path(copy, SECOND, "labels")))
+    with pytest.raises(InputError, match="label value 9"):
+        compare(**settings)
+    for kind in ("images", "labels"):
+        scan_path(copy, SECOND, kind).unlink()
+    compare(**settings)
+    assert means(tmp_path / "out")["NoAdap"]["subjects"] == "1"
 
 
 def test_intervals_are_scipys():

@@ -21,7 +21,7 @@ def environment():
 def make_app(folder):
     """Return the folder that bundles are exported to."""
     command = ["monailabel", "apps", "--download", "--name", "monaibundle", "--output", folder]
-    subprocess.run(command, check=True, env=environment())
+    subprocess.run(command, check=True, capture_output=True, env=environment())
     (folder / "monaibundle" / "model").mkdir(exist_ok=True)
     return folder / "monaibundle" / "model"
 
