@@ -65,7 +65,7 @@ def test_after_a_kill_the_same_command_finishes_the_rest(cohort, checkpoint, seg
 
 
 def test_the_next_scan_is_read_while_this_one_is_segmented(site, segment, monkeypatch):
-    second_read, load, prepare = threading.Event(), LoadScand.__call__, SourceInferer.prepare
+    second_read, load, infer = threading.Event(), LoadScand.__call__, SourceInferer.segment
 
     def note(self, data):
         if data["subject"] == "synthetic_01":
@@ -74,10 +74,10 @@ def test_the_next_scan_is_read_while_this_one_is_segmented(site, segment, monkey
 
     def wait(self, network, scan):
         assert second_read.wait(60)  # a failure here fails the subject, and so the run
-        return prepare(self, network, scan)
+        return infer(self, network, scan)
 
     monkeypatch.setattr(LoadScand, "__call__", note)
-    monkeypatch.setattr(SourceInferer, "prepare", wait)
+    monkeypatch.setattr(SourceInferer, "segment", wait)
     assert [row["status"] for row in rows(segment(site, "no_adap") / "summary.csv")] == ["done", "done"]
 
 

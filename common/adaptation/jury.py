@@ -36,11 +36,12 @@ class Jury:
     def credibility(self, masks: Tensor) -> np.ndarray:
         """Per class, plausibility times the mean Dice by head: one candidate can invent a structure, but few agree.
 
-        It counts as little as half if the scan ends in the middle of the structure, which may then be any other.
+        It falls where the scan ends in the middle of the structure, which may then be any other: to nothing for a lone
+        class, and to half beside other classes that vouch for the anatomy.
         """
         areas = masks[:, 1:].count_nonzero((2, 3)).cpu().numpy()
-        cut = areas[[0, -1]].max(0) / areas.max(0).clip(1)
-        return self._overlaps(masks).mean(0) * plausibility(masks, self.scan, slack=1) * (1 - cut / 2)
+        cut = areas[[0, -1]].max(0) / areas.max(0).clip(1) / (2 if areas.any(0).sum() > 1 else 1)
+        return self._overlaps(masks).mean(0) * plausibility(masks, self.scan, slack=1) * (1 - cut)
 
     def _overlaps(self, masks: Tensor) -> np.ndarray:
         return np.array([overlap(masks, witness) for witness in self.masks])

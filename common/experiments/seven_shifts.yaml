@@ -62,6 +62,8 @@ tables:
       No shape cues: {<<: *auto, "inferer#refinement#compactness": 0, "inferer#refinement#components": false}
       No self-training: {<<: *auto, steps: 0}
       No checks: {<<: *auto, "inferer#settled": 2, "inferer#guard": false}
+      No VAE: {<<: *auto, model: paper}
+      No VAE, no self-training: {<<: *auto, model: paper, steps: 0}
 
   - title: Profiles
     text: |

@@ -104,7 +104,7 @@ def test_no_patient_field_reaches_an_output_or_the_log(scan, segment, tmp_path, 
     with pytest.raises(SystemExit) as ending:
         segment(tmp_path / "in", save_probabilities=True)
     files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
-    assert len(files) == 7
+    assert len(files) == 10
     texts = [gzip.decompress(f.read_bytes()) if f.suffix == ".gz" else f.read_bytes() for f in files]
     texts.append(f"{capfd.readouterr()}{ending.value}".encode())
     assert not [value for value in PATIENT.values() for text in texts if value.encode() in text]
