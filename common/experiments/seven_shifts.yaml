@@ -1,7 +1,18 @@
 # The source of docs/results.md: `make results DATA=...`. The cohorts are not distributed with this project.
 title: Results
 text: |
-  TEXT
+  This page is written by `tta-bundles compare seven_shifts`, through `make results DATA=...`, from one seed and one set of
+  defaults. The defaults were chosen on these same cohorts, which are small, and retraining a source model moves a mean by
+  about two points. These are not the papers' data sets, so nothing here reproduces their tables.
+
+  Heart, three classes: from bSSFP (25 subjects) to LGE. MS-CMRSeg 2019 crops; Zhuang, IEEE TPAMI 2019; Wu and Zhuang, IEEE
+  TMI 2021. Prostate: from RUNMC (28) to HK, BIDMC and UCL. NCI-ISBI 2013, Bloch et al., TCIA 2015; PROMISE12, Litjens et
+  al., Medical Image Analysis 2014. The last three have nominal spacings, so their distances are in voxels. Whole brain
+  tumor: from T2 (24) to FLAIR, T1 and T1ce. BraTS 2018 at 2 mm; Menze et al., IEEE TMI 2015; Bakas et al., Scientific Data
+  2017. The scans are not distributed with this project.
+
+  Hardware: one thread of an AMD EPYC (Zen 5, native bfloat16), with the versions in `constraints.txt`. Other jobs shared
+  the machine, so the seconds here are only a guide: `docs/performance.md` has the timings.
 cohorts:
   LGE: {test: cardiac/lge_test, source: cardiac/bssfp_train, target: cardiac/lge_train, group: Main}
   HK: {test: prostate/hk_test, source: prostate/runmc_train, group: Main, unit: vox}
@@ -28,7 +39,9 @@ models:
 tables:
   - title: Every method
     text: |
-      MAIN
+      Source models and Oracles use `augmentation: paper`, except in the two robust rows. `auto` has the same segmenter as
+      the rows above it, with or without the clone's VAE. `ssda_minus` has the first 1 or 5 subjects of a separate labelled
+      target cohort, which the prostate lacks. The robust `auto` is harmed or not against the robust NoAdap.
     harm: [Main, Unshifted]
     rows:
       NoAdap: &no_adap {bundle: no_adap, model: paper}
@@ -50,7 +63,8 @@ tables:
 
   - title: The parts of auto
     text: |
-      PARTS
+      Each row takes one part away. The checks are there to prevent harm and invented structures, not to raise the
+      mean. Self-training matters only when there is no clone.
     cohorts: [Main]
     detail: false
     rows:
@@ -67,7 +81,7 @@ tables:
 
   - title: Profiles
     text: |
-      PROFILES
+      The published schedule against the short one. The short one was tuned on the five main shifts.
     cohorts: [LGE, HK]
     detail: false
     rows:
@@ -88,7 +102,8 @@ tables:
 
   - title: Latent clones
     text: |
-      CLONES
+      The search does not beat its control, which decodes the starting code. The gain comes from training the VAE to undo a
+      disguise. The paper's random start loses the tumor on FLAIR.
     cohorts: [Main]
     detail: false
     rows:
@@ -99,7 +114,8 @@ tables:
 
   - title: The parts of the clone and of SSDA
     text: |
-      SSDA
+      The local loss does not help here, and with five labelled subjects, plain fine-tuning on the scans does as well as the
+      clone.
     cohorts: [LGE]
     detail: false
     rows:
@@ -114,7 +130,9 @@ tables:
 
   - title: A third party's 3D InstanceNorm network
     text: |
-      UNET
+      MONAI's default UNet with a sliding window, trained on RUNMC for 1,200 steps with stock MONAI code
+      (`tests/benchmarks/stock.py`), and used through `--source_bundle`. The priors file is measured on its training labels.
+      Entropy alone shrinks this network's masks, and nothing rescues it on BIDMC.
     cohorts: [HK, BIDMC, UCL]
     detail: false
     rows:
@@ -127,7 +145,8 @@ tables:
 
   - title: A third party's 3D GroupNorm sigmoid network
     text: |
-      SEGRES
+      MONAI's SegResNet with a sliding window, trained on bSSFP in the same way. Its three outputs overlap: the left heart
+      holds the left ventricle.
     cohorts: [LGE]
     detail: false
     rows:
