@@ -3,6 +3,7 @@
 import torch
 from monai.inferers import Inferer
 from torch import Tensor, nn
+from torch.nn.modules.conv import _ConvNd
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -15,14 +16,23 @@ def has_bfloat16(device: torch.device) -> bool:
 def channels_last(network: nn.Module) -> nn.Module:
     """Store the convolutions' weights channels-last, in place, so that they work in that layout.
 
-    A network that is not MONAI's is left as it is, since a `view` in its code could fail.
+    A network that is neither MONAI's nor ours is left as it is, since a `view` in its code could fail.
     """
     inner = getattr(network, "segmenter", None) or getattr(network, "network", network)
-    if type(inner).__module__.startswith("monai."):
+    if type(inner).__module__.startswith(("monai.", f"{__package__}.")):
         for weight in network.parameters():
             if layout := {4: torch.channels_last, 5: torch.channels_last_3d}.get(weight.ndim):
                 weight.data = weight.data.to(memory_format=layout)
     return network
+
+
+def streamline(network: nn.Module, device: torch.device) -> None:
+    """Spare a network whose convolutions are frozen, and that only runs `tuned`, what it would redo at every step."""
+    for layer in network.modules():
+        if isinstance(layer, _ConvNd) and has_bfloat16(device):
+            layer.to(torch.bfloat16)
+        elif isinstance(layer, nn.BatchNorm2d) and layer.num_features < 8 and device.type == "cpu":
+            layer.register_forward_pre_hook(lambda _, args: args[0].contiguous())  # channels-last, it is not vectorized
 
 
 def precision(device: torch.device, *, tuned: bool) -> torch.autocast:

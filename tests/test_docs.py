@@ -11,7 +11,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.gl
 def test_links_lead_somewhere_and_python_examples_run(page):
     text = page.read_text("utf-8")
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-        target = (page.parent / path if path else page).read_text("utf-8")
+        target = (page.parent / path if path else page).read_text("utf-8", "replace")
         headings = [
             re.sub(r"[^a-z0-9_ -]", "", h.lower()).replace(" ", "-") for h in re.findall(r"(?m)^#+ (.+)", target)
         ]

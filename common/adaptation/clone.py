@@ -36,7 +36,7 @@ DISTANCES: dict[str, Distance] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Search(Profile):
     """A profile of the search. An epoch is one step.
 
@@ -49,17 +49,13 @@ class Search(Profile):
     prior_weight: float
 
 
-_STEADY: dict[str, Any] = {
-    "late_epochs": 0,
-    "full_epochs": False,
-    "batch_size": 16,
-    "decay": 1,
-    "decay_every": 1,
-    "weight_decay": 0,
-}
 SEARCHES = {
-    "fast": Search("fast", epochs=2, learning_rate=0.05, tuned=True, from_encoder=True, prior_weight=0.01, **_STEADY),
-    "paper": Search("paper", epochs=50, learning_rate=0.01, tuned=False, from_encoder=False, prior_weight=0, **_STEADY),
+    "fast": Search(
+        "fast", epochs=2, learning_rate=0.05, tuned=True, from_encoder=True, prior_weight=0.01, batch_size=16
+    ),
+    "paper": Search(
+        "paper", epochs=50, learning_rate=0.01, tuned=False, from_encoder=False, prior_weight=0, batch_size=16
+    ),
 }
 
 

@@ -1,7 +1,7 @@
 """The two schedules: the published one, and the short one."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -13,21 +13,22 @@ class Profile:
         late_epochs: length of the second, which adds the `late` terms; skipped when there are none.
         full_epochs: whether an epoch passes over every slice, or is a single batch.
         decay: the learning rate is multiplied by this every `decay_every` epochs.
-        tuned: channels-last, and bfloat16 where it is native; otherwise plain float32.
+        tuned: bfloat16 where it is native; otherwise float32.
         stride: the loss sees every so many rows and columns. At full size it costs as much as a small network.
     """
 
     name: str
+    _: KW_ONLY
     epochs: int
-    late_epochs: int
-    full_epochs: bool
+    late_epochs: int = 0
+    full_epochs: bool = False
     batch_size: int
     learning_rate: float
-    decay: float
-    decay_every: int
-    weight_decay: float
+    decay: float = 1
+    decay_every: int = 1
+    weight_decay: float = 0
     tuned: bool
-    stride: int = field(default=1, kw_only=True)
+    stride: int = 1
 
     def batch(self, slices: int) -> int:
         """Single batches are twice as large for a deep scan, of which they would see too little."""
@@ -47,13 +48,11 @@ class Profile:
 PROFILES = {
     "fast": Profile(
         name="fast",
-        epochs=7,
-        late_epochs=19,
-        full_epochs=False,
+        epochs=6,
+        late_epochs=18,
         batch_size=6,
         learning_rate=1e-2,
-        decay=0.977,
-        decay_every=1,
+        decay=0.975,
         weight_decay=1e-4,
         tuned=True,
         stride=2,

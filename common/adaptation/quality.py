@@ -62,7 +62,7 @@ def verdict(agreement: np.ndarray, probs: Tensor, masks: Tensor, scan: Scan) -> 
     """`quality`, the mean over classes of agreement × confidence × plausibility, and the warnings that go with it."""
     sizes = masks.count_nonzero((0, 2, 3))[1:]
     confidence = ((probs * masks).sum((0, 2, 3))[1:] / sizes.clamp(min=1)).cpu().numpy()
-    scores, found = agreement * confidence * plausibility(masks, scan, slack=1), sizes.tolist()
+    scores, found = np.minimum(agreement * confidence, 1) * plausibility(masks, scan, slack=1), sizes.tolist()
     warnings = [f"No {scan.name(k)} was found." for k, size in enumerate(found, 1) if not size]
     if doubtful := [scan.name(k) for k, score in enumerate(scores, 1) if found[k - 1] and score < DOUBTFUL]:
         warnings.append(f"Check this mask: the outline of {', '.join(doubtful)} is unstable, or of an unusual shape.")

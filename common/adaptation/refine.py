@@ -20,6 +20,7 @@ ACROSS_MM = 3.5  # probabilities are smoothed across the slices with this standa
 CORE_PIXELS = 2.0  # and in all directions with this one, to find the core
 BINS = 32  # of the intensity histograms, over ±3 standard deviations of the body
 PIECE_SHARE = 0.3  # a one-piece class loses the components with less than this share of the best one's support
+SUREST = 0.93  # about the mean probability that the bounded odds give a mask on which all agree
 RIM = 0.8  # of the radius of the ellipsoid with the core's moments, beyond which the odds fall
 
 

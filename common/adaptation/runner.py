@@ -27,8 +27,7 @@ class Runner:
         self.scan, self.tuned = scan, tuned
         self.overlapping: bool = getattr(network, "sigmoid", False) is True
         self.network: Any = copy.deepcopy(network).to(scan.slices.device).eval()
-        if tuned:
-            channels_last(self.network)
+        channels_last(self.network if tuned else self.segmenter)
 
     @property
     def segmenter(self) -> nn.Module:

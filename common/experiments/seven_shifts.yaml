@@ -64,7 +64,7 @@ tables:
   - title: The parts of auto
     text: |
       Each row takes one part away. The checks are there to prevent harm and invented structures, not to raise the
-      mean. Self-training matters only when there is no clone.
+      mean. Self-training adds little Dice; it also supplies the view agreement of an adapted mask.
     cohorts: [Main]
     detail: false
     rows:

@@ -14,6 +14,7 @@ from ..adaptation.profiles import Profile
 from ..adaptation.slices import Scan
 from ..adaptation.tags import describe_tags, estimate_tags, given_tags
 from ..losses import Targets, Term
+from ..precision import streamline
 from ..settings import as_count
 from .source import Outcome, SourceInferer
 
@@ -51,6 +52,8 @@ class AdaptationInferer(SourceInferer):
     def segment(self, network: nn.Module, scan: Scan) -> Outcome:
         runner = make_runner(network, scan, tuned=self.profile.tuned)
         parameters = runner.free_norms()
+        if runner.tuned and hasattr(network, "segmenter"):  # foreign code may step out of autocast
+            streamline(runner.segmenter, scan.slices.device)
         tagged, given = any(term.tagged for term in self.terms), given_tags(scan)
         classes = len(scan.card.structures) if scan.card else None
         masks = None

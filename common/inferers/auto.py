@@ -12,15 +12,15 @@ from ..adaptation.candidates import Candidate
 from ..adaptation.jury import Jury
 from ..adaptation.loop import Handler
 from ..adaptation.patches import make_runner
-from ..adaptation.profiles import PROFILES, Profile
+from ..adaptation.profiles import Profile
 from ..adaptation.quality import overlap, plausibility, view_agreement
-from ..adaptation.refine import Refinement
+from ..adaptation.refine import SUREST, Refinement
 from ..adaptation.self_training import self_train
 from ..adaptation.slices import Scan, with_background
 from ..settings import as_count, as_flag, as_number
 from .source import Outcome, SourceInferer
 
-SELF_TRAINING = replace(PROFILES["fast"], epochs=24, late_epochs=0, batch_size=6, learning_rate=4e-4, weight_decay=0)
+SELF_TRAINING = Profile("fast", epochs=24, batch_size=6, learning_rate=4e-4, tuned=True)
 SELF_TRAINING_STATISTICS = 0.7  # the subject's share in BatchNorm's
 CREDIBLE = 0.25  # an adapted class with less credibility may be invented, and is not kept
 LOST = 0.15  # nor is one that lies elsewhere than the source's, unless that is trusted less than this
@@ -80,7 +80,7 @@ class AutoInferer(SourceInferer):
         if self.profile.epochs and jury.credibility(masks := runner.masks(probs)).max() >= CREDIBLE / 2:
             student = make_runner(network, scan, tuned=self.profile.tuned)
             student.mix_statistics(scan.slices, SELF_TRAINING_STATISTICS)
-            student.glance(student.preview())
+            student.glance(student.preview())  # so that it takes its statistics from the scan, not from a random view
             entries |= self_train(student, masks, profile=self.profile, handlers=self.handlers, seed=self.seed)
             learnt = student.predict(scan.slices)
             stability = view_agreement(student, scan.slices, learnt)
@@ -94,7 +94,8 @@ class AutoInferer(SourceInferer):
         keep = (preferred & in_place & (jury.credibility(masks) >= CREDIBLE)) | (not self.guard)
         entries["adapted"] = [scan.name(k) for k, kept in enumerate(keep, 1) if kept]
         # A self-trained network is stable even when it is wrong, so the candidates must not be far from it either.
-        agreement = np.where(keep, np.minimum(stability, agreement + 2 * MARGIN), source.agreement)
+        # Dividing by SUREST puts the refined probabilities on the scale of a network's, for `quality`.
+        agreement = np.where(keep, np.minimum(stability, agreement + 2 * MARGIN) / SUREST, source.agreement)
         probs = _choose(keep, probs, source.probs, overlapping=runner.overlapping)
         return Outcome(runner, scan.slices, probs, entries, agreement)
 

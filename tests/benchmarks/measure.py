@@ -1,7 +1,6 @@
 """Timing, and Markdown tables."""
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -23,6 +22,13 @@ from common.settings import as_device
 from . import baseline
 
 DEVICE = as_device("auto")
+# A child's peak memory starts at its parent's, so a small process stands between.
+WATCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def line(*cells):
@@ -95,13 +101,9 @@ def recipe_seconds(volume, network, *, epochs):
 
 def process(*arguments):
     """The seconds and the peak resident GB of a new Python process."""
-    start = time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, arguments
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+    command = [sys.executable, "-S", "-c", WATCHER, sys.executable, *map(str, arguments)]
+    seconds, kilobytes = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[-2:]
+    return float(seconds), int(kilobytes) * 1024 / 1e9
 
 
 def command_line(bundle, config="inference", **settings):

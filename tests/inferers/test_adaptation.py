@@ -47,7 +47,7 @@ def test_only_norm_scales_and_biases_change(model, scan):
             adapted.append(outcome.runner.network)
             return outcome
 
-    Keeper(terms=[WeightedEntropy(), RatioKL()], steps=3)(scan, model)
+    Keeper(terms=[WeightedEntropy(), RatioKL()], steps=3, profile="paper")(scan, model)
     changed = {name for name, p in adapted[0].named_parameters() if not torch.equal(p, model.get_parameter(name))}
     norms = [name for name, layer in model.named_modules() if isinstance(layer, nn.BatchNorm2d)]
     assert changed == {f"{name}.{part}" for name in norms for part in ("weight", "bias")}

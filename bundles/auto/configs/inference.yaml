@@ -1,4 +1,5 @@
-# Auto: fuse, refine and self-train with no tags, and check the result. Override any setting on the command line, as in `--profile paper`.
+# Auto: fuse, refine and self-train with no tags, and check the result.
+# Override any setting on the command line, as in `--profile paper`.
 dataset_dir: null         # one scan, a folder of scans, or a datalist
 output_dir: null
 checkpoint: null          # a model.pt from any train.yaml; null is the shipped prostate model

@@ -1,4 +1,5 @@
-# Segment each slice's closest source-like clone. Override any setting on the command line, as in `--profile paper`.
+# Segment each slice's closest source-like clone.
+# Override any setting on the command line, as in `--profile paper`.
 dataset_dir: null         # one scan, a folder of scans, or a datalist
 output_dir: null
 checkpoint: null          # a model.pt with a VAE; null is the shipped prostate model

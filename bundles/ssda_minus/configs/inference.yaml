@@ -1,4 +1,5 @@
-# SSDA-minus: segment the clone with a fine-tuned segmenter. Override any setting on the command line, as in `--profile paper`.
+# SSDA-minus: segment the clone with a fine-tuned segmenter.
+# Override any setting on the command line, as in `--profile paper`.
 dataset_dir: null         # one scan, a folder of scans, or a datalist
 output_dir: null
 checkpoint: null          # a model.pt from this bundle's train.yaml

@@ -1,4 +1,5 @@
-# TTAS_RC: entropy, class ratio and centroid. Override any setting on the command line, as in `--profile paper`.
+# TTAS_RC: entropy, class ratio and centroid.
+# Override any setting on the command line, as in `--profile paper`.
 dataset_dir: null         # one scan, a folder of scans, or a datalist
 output_dir: null
 checkpoint: null          # a model.pt from any train.yaml; null is the shipped prostate model
