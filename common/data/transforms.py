@@ -102,7 +102,8 @@ class TakeReportd(MapTransform):
     def __call__(self, data: Data) -> Data:
         (key,) = self.keys
         meta = data[key].meta
-        clone: Data = {"clone": MetaTensor(meta["clone"])} if "clone" in meta else {}
+        # MONAI Label, unlike an evaluator, leaves the batch axis on what is in the meta.
+        clone: Data = {"clone": MetaTensor(meta["clone"].flatten(0, -4))} if "clone" in meta else {}
         return {**data, "result": json.loads(meta["report"]), **clone}
 
 
