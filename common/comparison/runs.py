@@ -35,6 +35,7 @@ class Runs:
     changes: dict[str, dict[str, Any]]
     overwrite: bool = False
     done: set[Path] = field(default_factory=set)
+    models: dict[tuple[str, Cohort], Path] = field(default_factory=dict)
 
     def result(self, spec: Spec, cohort: Cohort) -> Result | None:
         """None if the cohort lacks the labelled subjects that the row's model needs."""
@@ -70,6 +71,12 @@ class Runs:
                 from_folder(as_path("the cohort", self.data / folder))
 
     def model(self, name: str, cohort: Cohort) -> Path:
+        """Many rows share a model, and finding its folder means hashing all its training files."""
+        if (name, cohort) not in self.models:
+            self.models[name, cohort] = self._train(name, cohort)
+        return self.models[name, cohort]
+
+    def _train(self, name: str, cohort: Cohort) -> Path:
         spec = self.experiment.models[name]
         settings, subjects = self._settings(spec, "train", cohort), self._subjects(spec, cohort)
         files = [fingerprint(subject[key]) for subject in subjects for key in ("image", "label")]
