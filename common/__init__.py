@@ -1,21 +1,26 @@
 """Adapt a medical segmentation model to one unlabelled scan. These are the names that the bundles' configs use."""
 
-from .adaptation.candidates import Candidate
-from .adaptation.handlers import LearningRateSchedule, MomentEstimator, StepProgress, Trace
-from .adaptation.refine import Refinement
 from .catalog import make_inferer
-from .data.cohort import CohortDataset, list_subjects
-from .data.options import AttachOptionsd
-from .data.transforms import LoadScand, TakeReportd, ToMaskd, ToModelGridd, to_network_grid
+from .engine.handlers import LearningRateSchedule, MomentEstimator, StepProgress, Trace
 from .errors import InputError
-from .evaluator import CohortEvaluator
-from .inferers import AdaptationInferer, AutoInferer, CloneInferer, SourceInferer
-from .launcher import launch
 from .losses import MomentPenalty, RatioKL, Targets, Term, WeightedEntropy
-from .model.file import Model, load_model, load_network
-from .model.third_party import ThirdParty
+from .methods.auto.candidates import Candidate
+from .methods.auto.inferer import AutoInferer
+from .methods.auto.refine import Refinement
+from .methods.latent_clone import CloneInferer
+from .methods.no_adap import SourceInferer
+from .methods.shape_moments import AdaptationInferer
+from .models.loading import load_model, load_network
+from .models.own.model import Model
+from .models.segmenter import Segmenter
+from .models.third_party import ThirdParty
 from .reporting.writer import ResultWriter
 from .version import __version__
+from .workflows.cohort import CohortDataset, list_subjects
+from .workflows.evaluator import CohortEvaluator
+from .workflows.launcher import launch
+from .workflows.options import AttachOptionsd
+from .workflows.transforms import LoadScand, ToMaskd, ToModelGridd
 
 __all__ = [
     "AdaptationInferer",
@@ -34,9 +39,9 @@ __all__ = [
     "RatioKL",
     "Refinement",
     "ResultWriter",
+    "Segmenter",
     "SourceInferer",
     "StepProgress",
-    "TakeReportd",
     "Targets",
     "Term",
     "ThirdParty",
@@ -50,5 +55,4 @@ __all__ = [
     "load_model",
     "load_network",
     "make_inferer",
-    "to_network_grid",
 ]

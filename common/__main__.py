@@ -2,12 +2,12 @@
 
 import fire
 
-from .comparison.command import compare
-from .datasets.command import prepare
-from .demo import demo
+from .cli.comparison.command import compare
+from .cli.datasets.command import prepare
+from .cli.demo import demo
+from .cli.export import export
+from .cli.priors import priors
 from .errors import InputError
-from .export import export
-from .priors_file import priors
 
 
 def main() -> None:

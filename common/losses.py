@@ -15,6 +15,7 @@ from .moments import MOMENTS, class_ratio
 from .settings import as_choice, as_number
 
 EPS = 1e-10  # under the logarithm of a prediction
+MOST_WEIGHT = 10  # or one speck of a class would take nearly all of the entropy's weight
 PAPER_GRID = 256  # pixels across the slices that the paper's λ was set for
 
 
@@ -23,16 +24,18 @@ class Targets:
     """What is expected of some slices of one subject. Class 0 is the background.
 
     Attributes:
-        prior: (K,) class ratios of a slice that contains every class.
+        prior: (K,) class ratios of a slice that contains every class that is in view.
         present: (B, K) tags, true where a slice contains a class.
         moments: by name, the subject's (K, 2) target moments M̄; NaN for a class that has none yet.
         overlapping: whether each class has a sigmoid of its own.
+        absent: the classes that are nowhere in the scan. They are on no slice, and their `prior` means nothing.
     """
 
     prior: Tensor
     present: Tensor
     moments: dict[str, Tensor] = field(default_factory=dict)
     overlapping: bool = False
+    absent: tuple[int, ...] = ()
 
     def __getitem__(self, slices: Tensor) -> "Targets":
         return replace(self, present=self.present[slices])
@@ -48,6 +51,7 @@ class Targets:
                     torch.stack([1 - self.prior[k], self.prior[k]]),
                     self.present[:, [0, k]],
                     {name: moment[[0, k]] for name, moment in self.moments.items()},
+                    absent=(1,) * (k in self.absent),
                 ),
             )
             for k in range(1, len(self.prior))
@@ -75,14 +79,20 @@ class Term(ABC):
 
 @dataclass
 class WeightedEntropy(Term):
-    """Mean over pixels of −Σ_k ν_k s_k log s_k, with ν_k ∝ 1 / R̄_k from the untagged prior, summing to 1."""
+    """Mean over pixels of −Σ_k ν_k s_k log s_k, with ν_k ∝ 1 / R̄_k from the untagged prior, summing to 1.
+
+    An absent class weighs what the background does, and no class over `MOST_WEIGHT` times the median one in view.
+    """
 
     tagged: ClassVar[bool] = False
 
     def __call__(self, probs: Tensor, targets: Targets) -> Tensor:
         weights = targets.prior.reciprocal()
+        weights[list(targets.absent)] = weights[0].clone()
+        if in_view := [k for k in range(1, len(weights)) if k not in targets.absent]:
+            weights = weights.clamp(max=MOST_WEIGHT * weights[in_view].median())
         entropy = -(probs * (probs + EPS).log()).mean((0, 2, 3))
-        return (weights * entropy).sum() / weights.sum()
+        return (weights * entropy).sum() / weights[[0, *in_view]].sum()
 
 
 @dataclass

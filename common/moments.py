@@ -34,6 +34,14 @@ def distance_to_centroid(masks: Tensor) -> Tensor:
 MOMENTS: dict[str, Callable[[Tensor], Tensor]] = {"centroid": centroid, "distance_to_centroid": distance_to_centroid}
 
 
+def hard_masks(probs: Tensor, *, overlapping: bool = False) -> Tensor:
+    """Boolean (N, K, H, W) masks of each pixel's most probable class or, if they may overlap, of all likely ones."""
+    if overlapping:
+        return probs > 0.5
+    classes = torch.arange(probs.shape[1], device=probs.device)
+    return probs.max(1, keepdim=True).indices == classes[:, None, None]
+
+
 def _checked(masks: Tensor) -> Tensor:
     if masks.ndim < 2:
         raise ValueError(f"masks must have shape (..., H, W), but have shape {tuple(masks.shape)}.")

@@ -1,24 +1,61 @@
-"""Measurements of hard 3D masks, shaped (slices, rows, columns)."""
+"""Boxes, and measurements of hard 3D masks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy import ndimage
 
-
-def log_size(mask: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
-    """Logarithms of a non-empty mask's volume (mm³) and of its standard deviation along each axis (mm)."""
-    spreads = []
-    for axis, step in enumerate(spacing):
-        counts = mask.sum(tuple({0, 1, 2} - {axis}))
-        variance = np.cov(np.arange(len(counts)), aweights=counts, ddof=0) + 1 / 12  # a voxel has a width of its own
-        spreads.append(step * np.sqrt(variance))
-    return np.log([mask.sum() * np.prod(spacing), *spreads])
+Box = tuple[slice, ...]  # each with a start and a stop inside its grid
 
 
-def main_components(mask: np.ndarray, share: float, weights: np.ndarray | None = None) -> np.ndarray:
-    """The mask without the connected components that weigh less than `share` of its heaviest; by default, by size."""
-    components, count = ndimage.label(mask)
+def whole(shape: Sequence[int]) -> Box:
+    return tuple(slice(0, size) for size in shape)
+
+
+def box_shape(box: Box) -> tuple[int, ...]:
+    return tuple(span.stop - span.start for span in box)
+
+
+def enclosing(boxes: Iterable[Box]) -> Box:
+    return tuple(slice(min(s.start for s in spans), max(s.stop for s in spans)) for spans in zip(*boxes, strict=True))
+
+
+def widened(box: Box, margin: int, shape: Sequence[int]) -> Box:
+    return tuple(slice(max(s.start - margin, 0), min(s.stop + margin, n)) for s, n in zip(box, shape, strict=True))
+
+
+def sections(mask: np.ndarray) -> list[np.ndarray]:
+    """Per axis, how many of the mask's voxels lie in each plane across it."""
+    return [np.count_nonzero(mask, others) for others in ((1, 2), (0, 2), (0, 1))]
+
+
+def box_of(filled: Iterable[np.ndarray]) -> Box:
+    """The smallest box around a non-empty mask, from its `sections`."""
+    return tuple(slice(int(planes[0]), int(planes[-1]) + 1) for planes in map(np.flatnonzero, filled))
+
+
+def bounding_box(mask: np.ndarray) -> Box:
+    return box_of(mask.any(others) for others in ((1, 2), (0, 2), (0, 1)))
+
+
+def log_size(filled: Sequence[np.ndarray], spacing: Sequence[float]) -> np.ndarray:
+    """Logarithms of a non-empty mask's volume (mm³) and standard deviation along each axis (mm), from its `sections`."""
+    spreads = [
+        step * np.sqrt(np.cov(np.arange(len(counts)), aweights=counts, ddof=0) + 1 / 12)  # a voxel has a width too
+        for counts, step in zip(filled, spacing, strict=True)
+    ]
+    return np.log([filled[0].sum() * np.prod(spacing), *spreads])
+
+
+def main_components(
+    mask: np.ndarray, share: float, weights: np.ndarray | None = None, *, corners: bool = False
+) -> np.ndarray:
+    """The mask without the connected components that weigh less than `share` of its heaviest; by default, by size.
+
+    Args:
+        corners: whether voxels that share only an edge or a corner are connected.
+    """
+    components, count = ndimage.label(mask, np.ones((3, 3, 3)) if corners else None)
     if count < 2:
         return mask
     sizes = np.bincount(components[mask], None if weights is None else weights[mask])
@@ -29,9 +66,3 @@ def largest_share(mask: np.ndarray) -> float:
     """The share of a non-empty mask that its largest connected component holds."""
     sizes = np.bincount(ndimage.label(mask, np.ones((3, 3, 3)))[0][mask])
     return float(sizes.max() / sizes.sum())
-
-
-def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
-    """The index of the smallest box around a non-empty mask, widened by a margin."""
-    filled = (np.flatnonzero(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1)))
-    return tuple(slice(max(indices[0] - margin, 0), indices[-1] + 1 + margin) for indices in filled)

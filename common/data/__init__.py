@@ -1,1 +1,1 @@
-"""Find, read, normalize and write scans."""
+"""Find, read and write scans and labels. Nothing here knows of models."""

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import reprlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,8 @@ from nibabel.affines import apply_affine, voxel_sizes
 from scipy import ndimage
 
 from ..errors import InputError
+from ..shape import Box, enclosing
+from .classes import Classes
 from .volumes import Source, location, read_volume
 
 
@@ -31,18 +34,29 @@ def read_codes(source: Source, shape: Sequence[int], affine: np.ndarray) -> np.n
     return ndimage.affine_transform(codes, to_label, output_shape=tuple(shape), order=0, mode="nearest")
 
 
-def read_classes(source: Source, shape: Sequence[int], affine: np.ndarray, codes: Sequence[int]) -> np.ndarray:
-    """A label file as indices into a model's `codes`."""
-    values = read_codes(source, shape, affine)
-    if unknown := np.setdiff1d(np.unique_values(values.ravel("K")), codes).tolist():
+def read_classes(source: Source, shape: Sequence[int], affine: np.ndarray, classes: Classes) -> np.ndarray:
+    """A label file as indices into `classes.values`. Unlabelled voxels get the index after the last."""
+    codes, known = read_codes(source, shape, affine), [*classes.values, *filter(None, [classes.ignore])]
+    if unknown := np.setdiff1d(np.unique_values(codes.ravel("K")), known).tolist():
         raise InputError(
-            f"'{location(source)}' has the label value {unknown[0]}, and the model knows only {list(codes)}. "
+            f"'{location(source)}' has the label value {unknown[0]}, and the model knows only {reprlib.repr(known)}. "
             "Relabel the file, or use the checkpoint for this task (with a source_bundle, set label_codes)."
         )
-    classes = np.zeros_like(values, np.uint8)
-    for k, code in enumerate(codes[1:], 1):
-        classes[values == code] = k
-    return classes
+    return as_indices(codes, known)
+
+
+def as_indices(codes: np.ndarray, known: Sequence[int]) -> np.ndarray:
+    """Each code's first place among the known ones, and 0 for any other."""
+    table = np.zeros(max(known) + 2, np.min_scalar_type(len(known)))
+    table[list(known)[::-1]] = np.arange(len(known))[::-1]
+    return table[codes if codes.min() >= 0 and codes.max() < len(table) else codes.clip(0, len(table) - 1)]
+
+
+def class_boxes(indices: np.ndarray, classes: Classes) -> dict[int, Box]:
+    """The box around each class that a label, as `read_classes` gives it, holds."""
+    boxes = ndimage.find_objects(indices, len(classes.values) - 1)
+    found = {k: [box for n in classes.parts(k) if (box := boxes[n - 1])] for k in range(1, len(classes.codes))}
+    return {k: enclosing(parts) for k, parts in found.items() if parts}
 
 
 def holding(values: np.ndarray, wanted: Sequence[int]) -> np.ndarray:

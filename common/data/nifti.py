@@ -18,6 +18,9 @@ def read(path: Path) -> tuple[np.ndarray, np.ndarray]:
     check_size(image.shape)
     voxels = image.get_fdata(dtype=np.float32)
     affine = np.diag([_MM_PER_UNIT.get(image.header["xyzt_units"] % 8, 1.0)] * 3 + [1.0]) @ image.affine
+    # Where both agree, the size that the header states beats the one that float32 cosines round to.
+    ratios = image.header["pixdim"][1:4] / nib.affines.voxel_sizes(image.affine).clip(1e-30)
+    affine[:3, :3] *= np.where(np.abs(ratios - 1) < 1e-6, ratios, 1)
     return np.moveaxis(voxels.reshape((*(*voxels.shape, 1, 1)[:3], -1), order="F"), 3, 0), affine
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import InputError
-from ..model.card import Classes
 from ..settings import suggest
+from .classes import Classes
 from .volumes import extension
 
 COLUMNS = ["subject", "class", "first_slice", "last_slice"]

@@ -1,66 +1,62 @@
-"""Gather what a subject's preview shows, from the evaluator's output and the subject's files."""
+"""Gather what a subject's preview shows, from its finished result and its files."""
 
 import contextlib
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from monai.data import MetaTensor
-from nibabel.affines import apply_affine
-from torch import nn
 
-from ..adaptation.patches import make_runner
 from ..data.labels import read_codes
-from ..data.notes import get_notes
 from ..data.subjects import Subject
-from ..data.transforms import ToMaskd
 from ..data.volumes import read_volume
 from ..errors import InputError
-from ..inferers.source import as_scan
-from .preview import choose_slices, make_preview
+from ..methods.results import Result
+from ..models.segmenter import ModelCard
+from ..shape import whole
+from .preview import make_preview
 
 
-def preview_subject(subject: Subject, output: dict[str, Any], network: Any) -> dict[str, Any]:
-    (scan, *_), affine = read_volume(subject["image"])
-    axis = output["result"]["slice_axis"]
-    (mask,), probabilities = (output[key].as_tensor().cpu().numpy() for key in ("pred", "probabilities"))
-    slices = choose_slices(mask, probabilities[0], axis)
-    images, masks = {"scan": scan}, {"after": mask}
-    if "clone" in output:
-        images["clone"] = output["clone"].as_tensor()[0].cpu().numpy()
-    with contextlib.suppress(InputError):  # scoring will say what is wrong with the label
-        masks |= {"truth": read_codes(subject["label"], scan.shape, affine)} if "label" in subject else {}
-    before = _unadapted(output["image"], network, affine, scan.shape, axis, slices)
+def preview_subject(subject: Subject, mask: np.ndarray, found: Result, card: ModelCard) -> dict[str, Any]:
+    placement, axis = found.placement, found.placement.file_axis
+    slices, everything = _choose_slices(mask, found), whole(placement.shape)
+    boxes = [(*everything[:axis], slice(n, n + 1), *everything[axis + 1 :]) for n in slices]
+    images = {"scan": _take(read_volume(subject["image"])[0][0], slices, axis)}
+    if found.clone is not None:
+        images["clone"] = torch.cat([placement.to_file(found.clone[:1], box)[0] for box in boxes], axis).numpy()
+    masks = dict.fromkeys(("before", "after"), _take(mask, slices, axis))
+    if found.source is not found.prediction:
+        source, order = card.restoration(found.source, placement), card.painting_order(found.source)
+        masks["before"] = np.concatenate([source.mask(card.codes, order, box) for box in boxes], axis)
+    if "label" in subject:
+        with contextlib.suppress(InputError):  # scoring will say what is wrong with the label
+            masks["truth"] = _take(read_codes(subject["label"], placement.shape, placement.affine), slices, axis)
+    restoration = card.restoration(found.prediction, placement)
+    doubt = torch.cat([_doubt(restoration.probabilities(box), card.overlapping) for box in boxes], axis).numpy()
     return make_preview(
-        card=network.card,
-        affine=affine,
-        axis=axis,
-        slices=slices,
-        images={name: _take(image, slices, axis) for name, image in images.items()},
-        masks={"before": before} | {name: _take(codes, slices, axis) for name, codes in masks.items()},
-        probabilities=_take(probabilities, slices, axis + 1),
+        card=card, affine=placement.affine, axis=axis, slices=slices, images=images, masks=masks, doubt=doubt
     )
+
+
+def _choose_slices(mask: np.ndarray, found: Result) -> list[int]:
+    """Near both ends and the middle of the mask, and where the prediction is least sure."""
+    placement, count = found.placement, found.prediction.shape[0]
+    areas = np.count_nonzero(mask, tuple({0, 1, 2} - {placement.file_axis}))
+    cumulative = np.cumsum(areas if areas.any() else np.ones_like(areas))
+    doubt = np.zeros(count)
+    for region in found.prediction.regions.values():
+        doubt += region.voxels[(region.probs > 0.1) & (region.probs < 0.9)].sections[0]
+    least_sure = np.flatnonzero(placement.slices_to_file(np.arange(count) == doubt.argmax()))[:1]
+    return sorted(
+        {*np.searchsorted(cumulative, np.array([0.07, 0.5, 0.93]) * cumulative[-1]).tolist(), *least_sure.tolist()}
+    )
+
+
+def _doubt(probabilities: torch.Tensor, overlapping: bool) -> torch.Tensor:
+    if overlapping:
+        return (1 - (2 * probabilities[1:] - 1).abs()).amax(0)
+    first, second = probabilities.topk(2, 0).values
+    return 1 - (first - second)
 
 
 def _take(volume: np.ndarray, slices: list[int], axis: int) -> np.ndarray:
     return volume[(slice(None),) * axis + (slices,)]  # `np.take` would first copy the volume into C order
-
-
-@torch.no_grad()
-def _unadapted(
-    volume: MetaTensor, network: nn.Module, affine: np.ndarray, shape: tuple[int, ...], axis: int, slices: list[int]
-) -> np.ndarray:
-    """The source network's label codes on some of the file's slices, predicting no more slices than it must."""
-    scan, order = as_scan(volume[None], network, {}), get_notes(volume)["model_slices"]
-    batch = torch.tensor([order[index] for index in slices]).clamp(0, len(scan.slices) - 1)
-    probs = make_runner(network, scan, tuned=False).glance(batch).cpu()
-
-    points = np.stack(
-        np.meshgrid(*(slices if a == axis else np.arange(n) for a, n in enumerate(shape)), indexing="ij"), -1
-    )
-    in_volume = apply_affine(np.linalg.inv(volume.affine.numpy()) @ affine, np.moveaxis(points, axis, 0))
-    grid = (2 * np.delete(in_volume, scan.across, -1) + 1) / probs.shape[2:] - 1
-    classes = F.grid_sample(probs, torch.from_numpy(grid).float().flip(-1), align_corners=False)
-    assert scan.card is not None
-    return ToMaskd("pred", scan.card).codes_of(classes.movedim(0, 1 + axis))

@@ -11,24 +11,12 @@ from nibabel.affines import voxel_sizes
 from nibabel.orientations import io_orientation
 from PIL import Image, ImageOps
 
+from ..data.classes import Classes
 from ..data.labels import holding
-from ..model.card import Classes
 from ..shape import bounding_box
 
 PIXELS = 224  # most across a picture
 SURROUNDINGS = 0.35  # shown on each side of the structures, as a share of their extent
-
-
-def choose_slices(mask: np.ndarray, background: np.ndarray, axis: int) -> list[int]:
-    """Near both ends and the middle of the mask, and where the prediction is least sure."""
-    others = tuple({0, 1, 2} - {axis})
-    areas = np.count_nonzero(mask, others)
-    cumulative = np.cumsum(areas if areas.any() else np.ones_like(areas))
-    coarse = background[tuple(slice(None, None, 1 if a == axis else 4) for a in range(3))]
-    doubt = (coarse * (1 - coarse)).sum(others)
-    return sorted(
-        {*np.searchsorted(cumulative, np.array([0.07, 0.5, 0.93]) * cumulative[-1]).tolist(), int(doubt.argmax())}
-    )
 
 
 def make_preview(
@@ -39,22 +27,18 @@ def make_preview(
     slices: list[int],
     images: dict[str, np.ndarray],
     masks: dict[str, np.ndarray],
-    probabilities: np.ndarray,
+    doubt: np.ndarray,
 ) -> dict[str, Any]:
     """All arrays hold just `slices` along `axis`, in the file's own axis order.
 
     Args:
         images: the `scan` and any `clone`.
         masks: label codes `before` and `after` adaptation, and any `truth`.
+        doubt: from 0 to 1.
     """
     show, spacing, marks = _display(affine, axis)
     window = _window(np.logical_or.reduce([show(mask) > 0 for mask in masks.values()]), spacing)
     panels = {name: _grey(show(image)[window]) for name, image in images.items()}
-    if card.overlapping:
-        doubt = (1 - np.abs(2 * probabilities[1:] - 1)).max(0)
-    else:
-        second, first = np.sort(probabilities, 0)[-2:]
-        doubt = 1 - (first - second)
     panels["uncertainty"] = (255 * show(doubt)[window].clip(0, 1)).astype(np.uint8)
     _, rows, columns = panels["scan"].shape
     return {
@@ -116,7 +100,7 @@ def _outlines(codes: np.ndarray, card: Classes) -> list[str]:
     """An SVG path per class, in pixels of the window."""
     paths = []
     for structure in card.structures:
-        region = np.pad(holding(codes, [structure.code, *structure.holds]), 1)
+        region = np.pad(holding(codes, structure.values), 1)
         lines: Any = contour_generator(z=region).lines(0.5) if region.any() else []
         longest = sorted(lines, key=len, reverse=True)[:40]  # noise must not swell the page
         paths.append("".join(_path(line - 0.5) for line in longest))

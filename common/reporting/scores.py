@@ -4,11 +4,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from nibabel.affines import voxel_sizes
 
-from ..data.labels import holding, read_classes
+from ..data.classes import Classes
+from ..data.labels import as_indices, class_boxes, holding, read_classes
 from ..data.volumes import Source, read_volume
-from ..model.card import Classes
+from ..shape import enclosing
 from .metrics import DISTANCES, score
 from .tables import Table
 
@@ -17,14 +19,18 @@ MEANS = ["class", "dice", *DISTANCES, "rows", "rows_in_dice", "rows_in_distances
 
 
 def score_subject(mask: Path, label: Source, card: Classes) -> list[dict[str, Any]]:
-    """One row per class."""
+    """One row per class. Voxels that the label marks as unlabelled are left out of both masks."""
     (codes,), affine = read_volume(mask)
-    truth = read_classes(label, codes.shape, affine, card.codes)
-    return [
-        {"class": structure.name}
-        | score(holding(codes, [structure.code, *structure.holds]), holding(truth, card.parts(k)), voxel_sizes(affine))
-        for k, structure in enumerate(card.structures, 1)
-    ]
+    ours = as_indices(codes.astype(np.int32), card.values)
+    del codes
+    truth = read_classes(label, ours.shape, affine, card)
+    ours[truth == len(card.values)] = 0
+    boxes, rows = [class_boxes(indices, card) for indices in (ours, truth)], []
+    for k, structure in enumerate(card.structures, 1):
+        box = enclosing(found[k] for found in boxes if k in found) or (slice(0),) * 3
+        pair = (holding(indices[box], card.parts(k)) for indices in (ours, truth))
+        rows.append({"class": structure.name} | score(next(pair), next(pair), voxel_sizes(affine)))
+    return rows
 
 
 def means(metrics: Table) -> list[dict[str, Any]]:

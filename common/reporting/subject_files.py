@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from monai.data import MetaTensor
+import numpy as np
 
 from ..data.subjects import Subject
 from ..data.volumes import DATA_FILES, extension, write_volume
 from ..files import atomic
 
-VOLUMES = {"pred": "seg", "probabilities": "prob", "clone": "clone"}  # key in the evaluator's output: end of the name
+VOLUMES = {"pred": "seg", "probabilities": "prob", "clone": "clone"}  # and the end of each one's name
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,7 @@ class SubjectFiles:
         with atomic(self.preview_path) as partial:
             partial.write_text(json.dumps(preview))
 
-    def write_volume(self, key: str, volume: MetaTensor) -> None:
-        voxels, affine = volume.as_tensor().cpu().numpy(), volume.affine.numpy()
+    def write_volume(self, key: str, voxels: np.ndarray, affine: np.ndarray) -> None:
         write_volume(self.volume_path(key), voxels, affine, like=self.subject["image"])
 
     def _path(self, end: str) -> Path:

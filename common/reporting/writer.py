@@ -4,15 +4,16 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ignite.engine import Engine, Events
 from monai.engines import IterationEvents
 
 from ..data.subjects import Subject
 from ..data.volumes import fingerprint
 from ..errors import InputError, describe
-from ..inferers import SourceInferer
-from ..model.file import Model
-from ..model.third_party import ThirdParty
+from ..methods.no_adap import SourceInferer
+from ..methods.results import Result
+from ..models.segmenter import Segmenter
 from ..ranks import gather, my_share, rank
 from ..settings import as_flag, as_output_dir
 from .cohort_page import write_cohort_page
@@ -37,7 +38,7 @@ class ResultWriter:
         *,
         output_dir: str | None,
         subjects: list[Subject],
-        network: Model | ThirdParty,
+        model: Segmenter,
         inferer: SourceInferer,
         save_probabilities: bool = False,
         html: bool = True,
@@ -45,7 +46,7 @@ class ResultWriter:
     ) -> None:
         self.folder = as_output_dir(output_dir) if subjects else Path()
         self.files = {subject["subject"]: SubjectFiles(self.folder, subject) for subject in my_share(subjects)}
-        self.network, self.inferer = network, inferer
+        self.card, self.sha256, self.inferer = model.card, model.sha256, inferer
         extras = {"probabilities": as_flag("save_probabilities", save_probabilities), "clone": inferer.save_clone}
         self.volumes = ["pred", *(key for key, wanted in extras.items() if wanted)]
         self.html, self.overwrite = as_flag("html", html), as_flag("overwrite", overwrite)
@@ -78,7 +79,7 @@ class ResultWriter:
             "seed": self.inferer.seed,
             "settings": self.inferer.settings | {"tags": subject["tags"]},
             "input_sha256": fingerprint(subject["image"]),
-            "checkpoint_sha256": self.network.sha256,
+            "checkpoint_sha256": self.sha256,
             "tag_labels_sha256": fingerprint(subject["label"]) if subject["tags"] == "labels" else None,
         }
         return json.loads(json.dumps(provenance))
@@ -94,17 +95,28 @@ class ResultWriter:
         return previewed and all(files.volume_path(key).exists() for key in self.volumes)
 
     def _write_subject(self, engine: Any) -> None:
-        (batch,), (output,) = engine.state.batch, engine.state.output
-        files = self.files[batch["subject"]]
+        output = engine.state.output
+        files, found, (mask,) = self.files[output["subject"]], output["found"], output["pred"].numpy()
         for path in files.existing() if self.overwrite else []:
             path.unlink()
         if not files.volume_path("pred").exists():
-            files.write_report({"subject": batch["subject"]} | output["result"] | self._provenance(files.subject))
+            files.write_report({"subject": output["subject"]} | output["result"] | self._provenance(files.subject))
         for key in self.volumes:
             if not files.volume_path(key).exists():  # what an earlier run left may have been corrected by hand since
-                files.write_volume(key, output[key])
+                files.write_volume(
+                    key, mask[None] if key == "pred" else self._restore(key, found), found.placement.affine
+                )
         if self.html:
-            files.write_preview(preview_subject(files.subject, output, self.network))
+            try:
+                preview = preview_subject(files.subject, mask, found, self.card)
+            except Exception as error:  # the mask is the result, and a picture of it must not fail it
+                preview = {"error": describe(error)}
+            files.write_preview(preview)
+
+    def _restore(self, key: str, found: Result) -> np.ndarray:
+        if key == "clone" and found.clone is not None:
+            return found.placement.to_file(found.clone).numpy()
+        return self.card.restoration(found.prediction, found.placement).probabilities().numpy()
 
     def _write_tables(self, engine: Any) -> None:
         rows = sorted(gather([self._row(*item) for item in engine.state.outcomes.items()]), key=lambda r: r["subject"])
@@ -128,8 +140,7 @@ class ResultWriter:
 
     def _row(self, name: str, outcome: dict[str, str]) -> dict[str, Any]:
         """A subject's row of the summary, with its rows of metrics as `scores`."""
-        files, card, failed = self.files[name], self.network.card, outcome["status"] == "failed"
-        assert card is not None
+        files, card, failed = self.files[name], self.card, outcome["status"] == "failed"
         report = {} if failed else files.read_report()
         row = {column: report.get(column, "") for column in SUMMARY} | outcome | {"subject": name}
         row["tags"] = " ".join(sorted({tags["source"] for tags in report.get("tags", {}).values()}))

@@ -1,5 +1,6 @@
-"""Random changes to a batch of normalized (B, C, S, H, W) stacks of slices, and to its (B, 1, H, W) labels.
+"""Random changes to a batch of normalized (B, C, S, H, W) stacks of slices, and to its labels.
 
+Those are (B, S, H, W) or, for a slice with its neighbours, (B, 1, H, W).
 They work on whole batches, on the training device: slice-by-slice transforms cost as much as the network's own step.
 """
 
@@ -65,7 +66,9 @@ def other_sequence(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     images, labels = affine(images, labels, bend=0.1)
     stacks = images.flatten(0, 1)
     std, mean = torch.std_mean(stacks, (1, 2, 3), keepdim=True)
-    stacks = _sometimes(lambda x: x[:, 1:2].expand_as(x), 0.05 * (stacks.shape[1] > 1), stacks)  # a scan of one slice
+    stacks = _sometimes(
+        lambda x: x[:, 1:2].expand_as(x), 0.05 * (stacks.shape[1] > labels.shape[1]), stacks
+    )  # a scan of one slice
     stacks = _sometimes(change.suppression, 0.3, stacks, (labels > 0).float().repeat_interleave(images.shape[1], 0))
     for function, chance in {
         change.inversion: 0.25,

@@ -1,28 +1,30 @@
 """SSDA⁻: fine-tune a copy of the segmenter on the clones of a few labelled target subjects (Basak and Yin, 2.3)."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from ignite.engine import Engine, Events
+from monai.data import MetaTensor
 from monai.inferers import Inferer
 from monai.transforms import MapTransform
 from torch import Tensor
 
-from ..data.notes import Data
+from ..data.classes import Classes
 from ..data.subjects import Subject
+from ..engine.precision import forward, plain
+from ..engine.scan import Scan
 from ..errors import InputError
-from ..inferers.clone import CloneInferer, require_vae
-from ..model.file import Model
-from ..precision import forward
+from ..methods.latent_clone import CloneInferer, require_vae
+from ..models.segmenter import Segmenter
 from ..settings import as_count, as_flag, as_number
-from .recipe import make_loss
+from .losses import LabelLoss
 
 
-def add_finetuned(*, model: Model, clone: bool = True) -> Model:
+def add_finetuned(*, model: Segmenter, clone: bool = True) -> Segmenter:
     """Give the model a copy of its source segmenter, its only trainable part.
 
     Args:
@@ -38,15 +40,16 @@ def add_finetuned(*, model: Model, clone: bool = True) -> Model:
 class CloneSlicesd(MapTransform):
     """Replace a scan on the model's grid with what its fine-tuned segmenter will be shown at inference."""
 
-    def __init__(self, keys: str, network: Model, seed: int = 0) -> None:
+    def __init__(self, keys: str, network: Segmenter, seed: int = 0) -> None:
         super().__init__(keys)
         self.network = network
         self.inferer = CloneInferer(finetuned=True, seed=seed)
 
-    def __call__(self, data: Data) -> Data:
+    def __call__(self, data: Mapping[Hashable, Any]) -> Mapping[Hashable, Any]:
         (key,) = self.keys
-        slices = data[key].as_tensor().movedim(3, 0).contiguous().to(next(self.network.parameters()).device)
-        return {**data, key: self.inferer.clone(self.network, slices)[0].movedim(0, 3).cpu()}
+        scan = Scan.of(data[key][None])
+        clones, _ = self.inferer.clone(self.network, scan.slices.to(next(self.network.parameters()).device))
+        return {**data, key: MetaTensor(scan.to_volume(clones.cpu())).copy_meta_from(data[key])}
 
 
 class Views(NamedTuple):
@@ -60,6 +63,8 @@ class Views(NamedTuple):
 class LocalGlobalInferer(Inferer):
     """Show the fine-tuned segmenter each slice, and each slice with all but one class's dilated mask set to zero.
 
+    Of several folds, each step trains one.
+
     Args:
         dilation: in pixels.
     """
@@ -70,17 +75,22 @@ class LocalGlobalInferer(Inferer):
         if not (self.global_loss or self.local_loss):
             raise InputError("global_loss and local_loss are both false, which leaves nothing to learn. Keep one.")
 
-    def __call__(self, inputs: Tensor, network: Model, labels: Tensor) -> Views:  # type: ignore[override]
-        assert network.finetuned is not None
-        whole = forward(network.finetuned, inputs, tuned=True) if self.global_loss else None
-        chosen = torch.randint(1, len(network.card.codes), (len(labels), 1, 1, 1), device=labels.device)
-        masks = (labels == chosen).float()
-        local = None
+    def __call__(self, inputs: Tensor, network: Segmenter, labels: Tensor) -> Views:  # type: ignore[override]
+        card, members = network.card, network.members(finetuned=True)
+        member = members[int(torch.randint(len(members), ()))] if len(members) > 1 else members[0]
+        whole = plain(forward(member, inputs, tuned=True)) if self.global_loss else None
+        chosen = torch.randint(1, len(card.codes), (len(labels),)).tolist()
+        parts = (labels.new_tensor(card.parts(k) if card.overlapping else [k]) for k in chosen)
+        masks, local = torch.stack(list(map(torch.isin, labels, parts))).float(), None
         if self.local_loss:
-            dilated = F.max_pool2d(masks, 2 * self.dilation + 1, stride=1, padding=self.dilation)
+            pool = F.max_pool2d if inputs.ndim == 4 else F.max_pool3d
+            dilated = masks
+            for axis in range(inputs.ndim - 2):  # one axis at a time is the same, and far quicker in 3D
+                reach = [self.dilation * (n == axis) for n in range(inputs.ndim - 2)]
+                dilated = pool(dilated, [2 * n + 1 for n in reach], stride=1, padding=reach)
             # In eval mode, as these images are like no scan and would spoil BatchNorm's running statistics.
-            local = forward(network.finetuned.eval(), inputs * dilated, tuned=True)
-        return Views(whole, local, labels * masks)
+            local = plain(forward(member.eval(), inputs * dilated, tuned=True))
+        return Views(whole, local, labels.where(masks.bool() | (labels == len(card.values)), 0))
 
 
 @dataclass
@@ -88,20 +98,20 @@ class LocalGlobalLoss:
     """γ · Σ_c CE(local) + δ · loss(whole) (Eq. 10). The sum is estimated from one random class per slice."""
 
     loss: str | Callable
+    classes: Classes
     gamma: float = 0.5
     delta: float = 0.5
 
     def __post_init__(self) -> None:
         self.gamma, self.delta = as_number("gamma", self.gamma), as_number("delta", self.delta)
-        self.whole_loss = make_loss(self.loss)
+        self.whole_loss, self.local_loss = (LabelLoss(loss, self.classes) for loss in (self.loss, "cross_entropy"))
 
     def __call__(self, views: Views, labels: Tensor) -> Tensor:
         total = labels.new_zeros(())
         if views.whole is not None:
             total = total + self.delta * self.whole_loss(views.whole, labels)
         if views.local is not None:
-            classes = views.local.shape[1] - 1
-            total = total + self.gamma * classes * F.cross_entropy(views.local, views.local_labels[:, 0].long())
+            total = total + self.gamma * len(self.classes.structures) * self.local_loss(views.local, views.local_labels)
         return total
 
 

@@ -1,40 +1,28 @@
 """Handlers for a `SupervisedTrainer`."""
 
-import hashlib
-import json
 import math
-import shutil
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
-from ..catalog import DEFAULT_CHECKPOINT, EXPORTED
-from ..data.subjects import Subject
-from ..data.volumes import fingerprint
-from ..errors import InputError
-from ..files import atomic, sha256
-from ..model.file import save_model
-from ..ranks import world_size
-from ..settings import as_count, as_flag, as_output_dir
-from ..version import __version__
+from ..settings import as_count
 
 
 class OneCycle:
-    """Raise the learning rate to the optimizer's over the first tenth of the run, then lower it along a cosine.
+    """Raise the learning rate to the optimizer's over the first tenth of the run, then lower it along a cosine."""
 
-    The rate is a function of the iteration alone, so a resumed run needs no state for it.
-    """
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, self._start)
 
-    def attach(self, engine: Any) -> None:
-        @engine.on(Events.ITERATION_STARTED)
-        def set_rate() -> None:
-            done = (engine.state.iteration - 0.5) / (engine.state.max_epochs * engine.state.epoch_length)
-            scale = done / 0.1 if done < 0.1 else math.cos((done - 0.1) / 0.9 * math.pi / 2) ** 2
-            engine.optimizer.param_groups[0]["lr"] = engine.optimizer.defaults["lr"] * scale
+    def _start(self, engine: Any) -> None:
+        def scale(_: int) -> float:  # of the engine's iteration alone, so a resumed run needs no state for it
+            done = (engine.state.iteration + 0.5) / (engine.state.max_epochs * engine.state.epoch_length)
+            return done / 0.1 if done < 0.1 else math.cos((done - 0.1) / 0.9 * math.pi / 2) ** 2
+
+        schedule = torch.optim.lr_scheduler.LambdaLR(engine.optimizer, scale)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: schedule.step())
 
 
 class TrainingProgress:
@@ -71,93 +59,3 @@ class Validation:
     def __call__(self, engine: Engine) -> None:
         self.validator.run(engine.state.epoch)
         engine.state.metrics.update(self.validator.state.metrics)
-
-
-def check_output(output_dir: str | None, overwrite: bool) -> Path | None:
-    """The output folder, unless training would replace a model there."""
-    if world_size() > 1:
-        raise InputError(f"training uses one process, but torchrun started {world_size()}. Start it with python -m.")
-    if output_dir is None:
-        return None
-    folder = as_output_dir(output_dir)
-    if not as_flag("overwrite", overwrite) and (folder / "model.pt").exists():
-        raise InputError(f"'{folder / 'model.pt'}' exists. Choose another output_dir, or pass --overwrite true.")
-    return folder
-
-
-class ModelWriter:
-    """Keep `resume.ckpt` after every epoch, go on from it after a kill, and write `model.pt` at the end.
-
-    Each epoch is seeded afresh, so a resumed run gives the model that an unbroken one would.
-
-    Args:
-        subjects: those trained on. A run resumes only with the same files, model and `settings`.
-        settings: recorded in the model's card, under `stage`.
-        in_place: with no `folder`, as under MONAI Label, replace the exported bundle's own model, and keep the old one.
-    """
-
-    def __init__(
-        self,
-        *,
-        folder: Path | None,
-        stage: str,
-        subjects: list[Subject],
-        settings: dict,
-        seed: int,
-        overwrite: bool,
-        in_place: bool = False,
-    ) -> None:
-        self.stage, self.in_place = stage, in_place and folder is None and EXPORTED is not None
-        self.output_dir = DEFAULT_CHECKPOINT.parent if self.in_place else folder
-        self.seed, self.overwrite = as_count("seed", seed), as_flag("overwrite", overwrite) or self.in_place
-        self.settings = json.loads(json.dumps(settings, default=lambda value: type(value).__name__))
-        self.settings |= {"seed": self.seed, "subjects": len(subjects), "version": __version__}
-        self.data = [fingerprint(subject[key]) for subject in subjects for key in ("image", "label")]
-
-    def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(Events.STARTED, self._start)
-        engine.add_event_handler(Events.EPOCH_STARTED, self._seed)
-        engine.add_event_handler(Events.EPOCH_COMPLETED, self._keep)
-        engine.add_event_handler(Events.COMPLETED, self._finish)
-
-    def _start(self, engine: Any) -> None:
-        self.folder = as_output_dir(self.output_dir)
-        self.resume = self.folder / "resume.ckpt"
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self.settings |= {"steps": engine.state.max_epochs * engine.state.epoch_length}
-        identity = [self.settings, self.data, engine.network.card.to_dict(), engine.network.sha256]
-        self.fingerprint = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
-        if not self.resume.exists():
-            return
-        saved = torch.load(self.resume, map_location="cpu", weights_only=True)
-        if saved["fingerprint"] == self.fingerprint:
-            engine.network.load_state_dict(saved["network"])
-            engine.optimizer.load_state_dict(saved["optimizer"])
-            engine.state.epoch, engine.state.iteration = saved["epoch"], saved["epoch"] * engine.state.epoch_length
-            print(f"Resuming after epoch {saved['epoch']} of {engine.state.max_epochs}")
-        elif not self.overwrite:
-            raise InputError(
-                f"'{self.resume}' is from an unfinished run with other data or settings. Repeat that run's command, "
-                "choose another output_dir, or pass --overwrite true to start again."
-            )
-
-    def _seed(self, engine: Engine) -> None:
-        torch.manual_seed(self.seed * 1_000_003 + engine.state.epoch)
-
-    def _keep(self, engine: Any) -> None:
-        if not engine.state.output["loss"].isfinite():
-            raise InputError(f"the loss is not finite in epoch {engine.state.epoch}. Lower --learning_rate.")
-        state = {"network": engine.network.state_dict(), "optimizer": engine.optimizer.state_dict()}
-        with atomic(self.resume) as partial:
-            torch.save(state | {"epoch": engine.state.epoch, "fingerprint": self.fingerprint}, partial)
-
-    def _finish(self, engine: Any) -> None:
-        model, metrics = engine.network, engine.state.metrics
-        model.card = replace(model.card, training=model.card.training | {self.stage: self.settings | metrics})
-        if self.in_place:  # Label would load any other name that ends in .pt
-            old = self.folder / "model.pt"
-            with atomic(old.with_name(f"model.pt.{sha256(old)[:8]}.previous")) as partial:
-                shutil.copyfile(old, partial)
-        save_model(model, self.folder / "model.pt")
-        self.resume.unlink(missing_ok=True)
-        print(*(f"{name}: {value:.3f}." for name, value in metrics.items()), f"Wrote {self.folder / 'model.pt'}")

@@ -10,21 +10,26 @@ import numpy as np
 import torch
 from nibabel.affines import voxel_sizes
 
+from ..data.classes import Structure
 from ..data.geometry import PLANES, Slicing, acquired_axis, directions, nearest_plane
-from ..data.intensity import fit_window, in_hounsfield_units, is_masked, sample
+from ..data.intensity import in_hounsfield_units, is_masked, sample
 from ..data.labels import read_codes
 from ..data.subjects import Subject
 from ..data.volumes import location, read_volume
 from ..errors import InputError
-from ..model.card import Card, Structure
-from ..model.file import Model, load_model
-from ..model.networks import build_network, find_divisor, with_defaults
+from ..models.loading import load_model
+from ..models.own.card import Card
+from ..models.own.intensity import fit_window
+from ..models.own.model import Model
+from ..models.own.networks import build_network, find_divisor, with_defaults
+from ..models.segmenter import Segmenter
 from ..settings import as_choice, as_count
 from .augmentation import RECIPES
 from .split import Split
 from .survey import Extent, with_shape
 
 MAX_CLASSES = 255
+MAX_DEPTH = 32  # slices in the window of a 3D network
 
 
 @dataclass(frozen=True)
@@ -52,10 +57,11 @@ def plan_model(
     augmentation: str = "robust",
     network: str | None = None,
     network_args: dict[str, Any] | None = None,
+    spatial_dims: int = 2,
     max_grid: int = 128,
     plane: str = "axial",
     seed: int = 0,
-) -> Model:
+) -> Segmenter:
     """An untrained model whose card fits the training subjects.
 
     Args:
@@ -65,8 +71,10 @@ def plan_model(
     if not split.training:  # nothing will be trained; the default model stands in while MONAI inspects the bundle
         return load_model()
     recipe = as_choice("augmentation", augmentation, RECIPES)
-    network, context = network or recipe.network, recipe.context
-    args = with_defaults(network, network_args)
+    asked = network_args.get("spatial_dims", spatial_dims) if isinstance(network_args, dict) else spatial_dims
+    dims = as_choice("spatial_dims", asked, {"2": 2, "3": 3})
+    network, context = (network or recipe.network, recipe.context) if dims == 2 else (network or "UNet", 0.0)
+    args = {name: value for name, value in with_defaults(network, network_args).items() if name != "spatial_dims"}
     max_grid, default_frame = as_count("max_grid", max_grid, least=32), as_choice("plane", plane, PLANES)
     surveys = [_survey(subject, split.names) for subject in split.training]
     channels, codes = _channels(surveys), sorted({code for survey in surveys for code in survey.sizes})
@@ -75,14 +83,18 @@ def plan_model(
     axes = [list(Slicing.find(survey.affine, survey.shape, frame).axes) for survey in surveys]
     spacings = np.array([voxel_sizes(survey.affine)[order] for survey, order in zip(surveys, axes, strict=True)])
     shapes = np.array([np.array(survey.shape)[order] for survey, order in zip(surveys, axes, strict=True)])
-    extent = np.median(spacings * shapes, 0)[:2]
-    spacing = float(max(np.median(spacings[:, :2]), extent.max() / max_grid))
-    divisor = find_divisor(build_network(network, args, channels=channels, classes=len(codes) + 1), channels)
+    *extent, length = np.median(spacings * shapes, 0)
+    spacing = float(max(np.median(spacings[:, :2]), max(extent) / max_grid))
+    thickness = float(max(np.median(spacings[:, 2]), spacing))
+    divisor = find_divisor(
+        build_network(network, args, channels=channels, classes=len(codes) + 1, dims=dims), channels, dims
+    )
     is_ct = channels == 1 and all(in_hounsfield_units(survey.everywhere) for survey in surveys)
     structures = [
         with_shape(
             Structure(code, split.names.get(code) or f"label {code}"),
             [(survey.sizes[code], order) for survey, order in zip(surveys, axes, strict=True) if code in survey.sizes],
+            len(surveys),
         )
         for code in codes
     ]
@@ -99,8 +111,10 @@ def plan_model(
         window=fit_window([s.everywhere for s in surveys], [s.labelled for s in surveys]) if is_ct else None,
         training={},
         # Dividing by a blur also flattens a large lesion. A masked scan has little shading, which bias fields cover.
-        shading=not (context and all(is_masked(survey.everywhere) for survey in surveys)),
+        shading=not (recipe.context and all(is_masked(survey.everywhere) for survey in surveys)),
         context=context,
+        depth=math.ceil(min(round(length / thickness), MAX_DEPTH) / divisor) * divisor if dims == 3 else 0,
+        thickness=thickness if dims == 3 else None,
     )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(as_count("seed", seed))

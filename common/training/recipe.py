@@ -1,29 +1,26 @@
 """The parts of a training run that its settings choose."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from statistics import fmean
 
+import numpy as np
 import torch
-from monai.handlers import MeanDice
-from monai.losses import DiceCELoss, DiceFocalLoss
-from monai.networks import one_hot
+from ignite.metrics import Average
+from monai.inferers import Inferer
+from torch import Tensor, nn
 
-from ..precision import channels_last
+from ..data.classes import Classes
+from ..data.labels import class_boxes, holding
+from ..engine.precision import channels_last, forward, plain
+from ..models.segmenter import Segmenter
 from ..settings import as_choice, as_count, as_device, as_number
 from .augmentation import RECIPES
 
-_DICE: dict[str, Any] = {"include_background": False, "to_onehot_y": True, "softmax": True, "batch": True}
-LOSSES: dict[str, Callable[[], Callable]] = {
-    "dice_ce": partial(DiceCELoss, **_DICE),
-    "dice_focal": partial(DiceFocalLoss, **_DICE),
-    "cross_entropy": lambda: DiceCELoss().ce,
-}
 
+class TunedInferer(Inferer):
+    """One tuned forward pass, for training. MONAI's own `amp` covers CUDA only."""
 
-def make_loss(loss: str | Callable) -> Callable:
-    """The loss of this name, or `loss` itself: any function of (B, K, H, W) logits and (B, 1, H, W) class indices."""
-    return loss if callable(loss) else as_choice("loss", loss, LOSSES)()
+    def __call__(self, inputs: Tensor, network: nn.Module) -> Tensor:  # type: ignore[override]
+        return plain(forward(network, inputs, tuned=True))
 
 
 def count_epochs(epochs: int | None, device: str, *, on_cpu: int | str, on_gpu: int) -> int:
@@ -44,11 +41,23 @@ def place(network: torch.nn.Module, device: str) -> torch.nn.Module:
     return channels_last(network.to(as_device(device)))
 
 
-def validation_dice() -> MeanDice:
-    """Mean 3D Dice over the foreground classes, on the model's grid."""
+def steps_for_each_fold(model: Segmenter, steps: int) -> int:
+    return steps * len(model.members())
 
-    def one_hot_pair(output: dict) -> tuple[torch.Tensor, torch.Tensor]:
-        classes = output["pred"].shape[1]
-        return one_hot(output["pred"].max(1, keepdim=True).indices, classes), one_hot(output["label"], classes)
 
-    return MeanDice(include_background=False, output_transform=one_hot_pair, save_details=False)
+def validation_dice(classes: Classes) -> Average:
+    """Mean 3D Dice over the classes that each label holds, on the model's grid."""
+
+    def dice(output: dict) -> float:
+        found = output["pred"].meta["result"]
+        truth = output["label"][0, 0].movedim(found.placement.across, 0).cpu().numpy()
+        masks, scores = found.prediction.masks, []
+        for k, box in class_boxes(truth, classes).items():
+            under = truth[masks[k].coordinates()]
+            sizes = np.count_nonzero(under < len(classes.values)) + np.count_nonzero(
+                holding(truth[box], classes.parts(k))
+            )
+            scores.append(2 * np.count_nonzero(holding(under, classes.parts(k))) / sizes)
+        return fmean(scores or [not any(masks.values())])
+
+    return Average(dice)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from nibabel.affines import voxel_sizes
 
-from ..model.card import Structure
-from ..shape import bounding_box, largest_share, log_size
+from ..data.classes import Structure
+from ..shape import bounding_box, largest_share, log_size, sections
 
 ONE_PIECE = 0.9  # a class is one piece if, in this share of the labels, one component holds this share of it
 
@@ -31,12 +31,17 @@ class Extent:
     @classmethod
     def measure(cls, mask: np.ndarray, affine: np.ndarray) -> "Extent":
         box, spacing = mask[bounding_box(mask)], voxel_sizes(affine)
-        slices = [int(box.any(others).sum()) for others in ((1, 2), (0, 2), (0, 1))]
-        return cls(slices, spacing, log_size(box, spacing), largest_share(box))
+        filled = sections(box)
+        return cls(
+            [np.count_nonzero(counts) for counts in filled], spacing, log_size(filled, spacing), largest_share(box)
+        )
 
 
-def with_shape(structure: Structure, extents: Sequence[tuple[Extent, Sequence[int]]]) -> Structure:
-    """The structure with the statistics of its extents, each given with the axes of its rows, columns and slices."""
+def with_shape(structure: Structure, extents: Sequence[tuple[Extent, Sequence[int]]], scans: int) -> Structure:
+    """The structure with the statistics of its extents in so many scans.
+
+    Each extent comes with the axes of its rows, columns and slices.
+    """
     area = sum(math.exp(extent.size[0]) / extent.spacing[axes[2]] for extent, axes in extents)
     sizes = [extent.size[[0, 1 + across, 1 + rows, 1 + columns]] for extent, (rows, columns, across) in extents]
     return replace(
@@ -45,4 +50,5 @@ def with_shape(structure: Structure, extents: Sequence[tuple[Extent, Sequence[in
         log_size_mean=np.mean(sizes, 0).tolist(),
         log_size_std=np.std(sizes, 0).tolist(),
         one_piece=bool(np.mean([extent.largest >= ONE_PIECE for extent, _ in extents]) >= ONE_PIECE),
+        always=len(extents) == scans,
     )

@@ -3,33 +3,45 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from monai.inferers import Inferer
 from torch import Tensor
 
-from ..model.file import Model
-from ..model.vae import EdgeVAE
-from ..precision import forward, precision
+from ..data.classes import Classes
+from ..data.subjects import Subject
+from ..data.volumes import location, read_volume
+from ..engine.precision import forward, plain, precision
+from ..models.segmenter import ModelCard, Segmenter
 from ..settings import as_count, as_flag, as_number
 from . import augmentation
-from .recipe import make_loss
+from .losses import LabelLoss
 
 WIDTHS = [24, 48, 64, 96]
 LATENT_CHANNELS = 8
+MEASURED = 5  # subjects from which the scale of somebody else's inputs is taken
 
 
-def add_vae(*, model: Model, edges: bool = True, seed: int = 0) -> Model:
+def add_vae(*, model: Segmenter, subjects: list[Subject], edges: bool = True, seed: int = 0) -> Segmenter:
     """Give the model a new VAE, its only trainable part. A segmenter fine-tuned on another VAE's clones is dropped."""
     vae: dict[str, Any] = {"widths": WIDTHS, "latent_channels": LATENT_CHANNELS, "edges": as_flag("edges", edges)}
+    vae |= _inputs(model.card, subjects[:MEASURED]) if subjects and not model.card.standardized else {}
     stages = {stage: record for stage, record in model.card.training.items() if stage == "source"}
-    model.card = replace(model.card, vae=vae, finetuned_on=None, training=stages)
     model.requires_grad_(False)
-    model.finetuned = None
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(as_count("seed", seed))
-        model.vae = EdgeVAE(model.card.channels, **vae)
+        model.assemble(replace(model.card, vae=vae, finetuned_on=None, training=stages), model.segmenter)
     return model
+
+
+def _inputs(card: ModelCard, subjects: list[Subject]) -> dict[str, Any]:
+    scales = []
+    for subject in subjects:
+        voxels, affine = read_volume(subject["image"])
+        volume, _ = card.prepare(torch.from_numpy(voxels), affine, location(subject["image"]))
+        scales.append([float(volume.mean()), float(volume.std())])
+    return {"channels": len(volume), "scale": np.mean(scales, 0).tolist()}
 
 
 class Reconstruction(NamedTuple):
@@ -45,20 +57,27 @@ class ReconstructionInferer(Inferer):
 
     Args:
         disguise: false shows the VAE the slices themselves, as the paper does.
+        across: that of the `WindowBatches`.
     """
 
-    def __init__(self, disguise: bool = True) -> None:
-        self.disguise = as_flag("disguise", disguise)
+    def __init__(self, disguise: bool = True, across: int | None = None) -> None:
+        self.disguise, self.across = as_flag("disguise", disguise), across
 
-    def __call__(self, inputs: Tensor, network: Model) -> Reconstruction:  # type: ignore[override]
-        assert network.vae is not None
-        seen = augmentation.disguise(inputs) if self.disguise else inputs
+    def __call__(self, inputs: Tensor, network: Segmenter) -> Reconstruction:  # type: ignore[override]
+        vae = network.vae
+        assert vae is not None
+        slices = inputs if self.across is None else inputs.movedim(2 + self.across, 1).flatten(0, 1)
+        original = vae.take(slices)
+        seen = augmentation.disguise(original) if self.disguise else original
         with precision(inputs.device, tuned=True):
-            mean, log_variance = network.vae.encode(seen)
+            mean, log_variance = vae.encode(seen)
             code = mean + torch.randn_like(mean) * (log_variance / 2).exp()
-            clone = network.vae.decode(code, network.vae.edge_features(seen))
-        network.segmenter.eval()
-        return Reconstruction(inputs, clone, mean, log_variance, forward(network, clone, tuned=True))
+            clone = vae.decode(code, vae.edge_features(seen))
+        windows = vae.give(clone, slices).repeat_interleave(3 if network.card.tiling.context else 1, 1)
+        if self.across is not None:
+            windows = windows.unflatten(0, (len(inputs), -1)).movedim(1, 2 + self.across)
+        logits = forward(network.members()[0].eval(), windows.contiguous(), tuned=True)
+        return Reconstruction(original, clone, mean, log_variance, plain(logits))
 
 
 @dataclass
@@ -67,11 +86,12 @@ class VAELoss:
 
     kl_weight: float
     segmentation_weight: float
+    classes: Classes
 
     def __post_init__(self) -> None:
         self.kl_weight = as_number("kl_weight", self.kl_weight)
         self.segmentation_weight = as_number("segmentation_weight", self.segmentation_weight)
-        self.segmentation = make_loss("dice_ce")
+        self.segmentation = LabelLoss("dice_ce", self.classes)
 
     def __call__(self, output: Reconstruction, labels: Tensor) -> Tensor:
         kl = (output.mean.square() + output.log_variance.exp() - 1 - output.log_variance).sum() / 2

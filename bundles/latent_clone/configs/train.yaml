@@ -1,7 +1,12 @@
 # Add a VAE to a source model. Override any setting on the command line, as in `--epochs 50`.
-checkpoint: null          # the source model.pt; null is the shipped prostate model
+checkpoint: null          # an nnU-Net model folder or a model.pt; null is the shipped prostate model
+folds: null               # for an nnU-Net: as in 0,1 or all; null is every numbered fold
+orientation: null         # for an nnU-Net: the axis codes of its training files, such as LPS
+source_bundle: null       # instead of checkpoint: a third party's bundle, which is code and must be trusted
+source_overrides: null    # for a source_bundle: changes to its config, by id
+label_codes: null         # for a source_bundle: its classes' codes in your label files
 dataset_dir: null         # the images and labels that it was trained on
-output_dir: null          # gets a model.pt with both networks; after a kill, the same command resumes
+output_dir: null          # gets the model with its VAE; after a kill, the same command resumes
 edges: true               # false leaves the edges out of the decoder (the paper's ablation)
 disguise: true            # take the code and the edges from a copy with another contrast, shading and noise
 kl_weight: 0.2
@@ -27,7 +32,15 @@ split:
   seed: "@seed"
 network_def:
   _target_: common.training.add_vae
-  model: {_target_: common.load_model, checkpoint: "@checkpoint"}
+  model:
+    _target_: common.load_network
+    checkpoint: "@checkpoint"
+    folds: "@folds"
+    orientation: "@orientation"
+    source_bundle: "@source_bundle"
+    source_overrides: "@source_overrides"
+    label_codes: "@label_codes"
+  subjects: $@split.training
   edges: "@edges"
   seed: "@seed"
 network: {_target_: common.training.place, network: "@network_def", device: "@device"}
@@ -41,14 +54,14 @@ train:
       - {_target_: common.ToModelGridd, keys: image, label_key: label, card: $@network.card}
   dataset: {_target_: Dataset, data: $@split.training, transform: "@train#preprocessing"}
   dataloader:
-    _target_: common.training.SliceBatches
+    _target_: common.training.WindowBatches
     dataset: "@train#dataset"
     card: $@network.card
     augmentation: paper
     stage: vae
     batch_size: "@batch_size"
     device: "@device"
-  inferer: {_target_: common.training.ReconstructionInferer, disguise: "@disguise"}
+  inferer: {_target_: common.training.ReconstructionInferer, disguise: "@disguise", across: $@train#dataloader.across}
   handlers:
     - {_target_: common.training.OneCycle}
     - {_target_: common.training.Validation, validator: "@validate#evaluator", interval: "@val_interval"}
@@ -70,7 +83,11 @@ train:
     device: "@torch_device"
     max_epochs: {_target_: common.training.count_epochs, epochs: "@epochs", device: "@device", on_cpu: 40, on_gpu: 200}
     epoch_length: 100
-    loss_function: {_target_: common.training.VAELoss, kl_weight: "@kl_weight", segmentation_weight: "@segmentation_weight"}
+    loss_function:
+      _target_: common.training.VAELoss
+      kl_weight: "@kl_weight"
+      segmentation_weight: "@segmentation_weight"
+      classes: $@network.card
     network: "@network"
     optimizer: {_target_: common.training.make_optimizer, network: "@network", learning_rate: "@learning_rate"}
     train_data_loader: "@train#dataloader"
@@ -79,11 +96,16 @@ train:
     decollate: false
 
 validate:
-  preprocessing: "@train#preprocessing"
+  preprocessing:
+    _target_: Compose
+    transforms:
+      - {_target_: common.LoadScand, keys: image}
+      - {_target_: common.ToModelGridd, keys: image, label_key: label, card: $@network.card}
+      - {_target_: common.AttachOptionsd, keys: image, card: $@network.card}
   dataset: {_target_: CacheDataset, data: $@split.validation, transform: "@validate#preprocessing", progress: false}
   dataloader: {_target_: DataLoader, dataset: "@validate#dataset"}
   inferer: {_target_: common.CloneInferer}
-  key_metric: {validation_dice: {_target_: common.training.validation_dice}}
+  key_metric: {validation_dice: {_target_: common.training.validation_dice, classes: $@network.card}}
   evaluator:
     _target_: SupervisedEvaluator
     device: "@torch_device"

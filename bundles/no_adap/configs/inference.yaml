@@ -2,12 +2,16 @@
 # Override any setting on the command line, as in `--profile paper`.
 dataset_dir: null         # one scan, a folder of scans, or a datalist
 output_dir: null
-checkpoint: null          # a model.pt from any train.yaml; null is the shipped prostate model
+checkpoint: null          # an nnU-Net model folder or a model.pt; null is the shipped prostate model
+folds: null               # for an nnU-Net: as in 0,1 or all; null is every numbered fold
+mirroring: null           # for an nnU-Net: false predicts without flips; null is as it was trained
+orientation: null         # for an nnU-Net: the axis codes of its training files, such as LPS
 source_bundle: null       # instead of checkpoint: a third party's bundle, which is code and must be trusted
+source_overrides: null    # for a source_bundle: changes to its config, by id
 label_codes: null         # for a source_bundle: its classes' codes in your label files
 profile: fast             # or paper: plain float32
 tags: estimated           # this method uses no tags
-priors: null              # a file from `tta-bundles priors`, for judging the masks of a source_bundle
+priors: null              # a file from `tta-bundles priors`, for judging the masks; null takes the model's
 labels_dir: null          # ground truth, for metrics.csv
 save_probabilities: false
 html: true                # index.html, which shows slices of the scans
@@ -26,19 +30,23 @@ inferer:
 # From here on, every bundle is the same.
 displayable_configs: {profile: "@profile", steps: "", tags: estimated}  # MONAI Label's per-request options
 network_def:
-  {_target_: common.load_network, checkpoint: "@checkpoint", source_bundle: "@source_bundle", label_codes: "@label_codes"}
+  _target_: common.load_network
+  checkpoint: "@checkpoint"
+  folds: "@folds"
+  mirroring: "@mirroring"
+  orientation: "@orientation"
+  source_bundle: "@source_bundle"
+  source_overrides: "@source_overrides"
+  label_codes: "@label_codes"
 preprocessing:
   _target_: Compose
   transforms:
     - {_target_: common.LoadScand, keys: image}
-    - {_target_: common.to_network_grid, keys: image, card: $@network_def.card}
+    - {_target_: common.ToModelGridd, keys: image, card: $@network_def.card}
     - {_target_: common.AttachOptionsd, keys: image, card: $@network_def.card}
 postprocessing:
   _target_: Compose
   transforms:
-    - {_target_: common.TakeReportd, keys: pred}
-    - {_target_: Invertd, keys: [pred, clone], orig_keys: image, transform: "@preprocessing", nearest_interp: false,
-       allow_missing_keys: true}
     - {_target_: common.ToMaskd, keys: pred, card: $@network_def.card}
 subjects:
   _target_: common.list_subjects
@@ -51,7 +59,7 @@ results:
   _target_: common.ResultWriter
   output_dir: "@output_dir"
   subjects: "@subjects"
-  network: "@network_def"
+  model: "@network_def"
   inferer: "@inferer"
   save_probabilities: "@save_probabilities"
   html: "@html"
@@ -61,7 +69,7 @@ dataset: {_target_: common.CohortDataset, data: $@results.to_do(), transform: "@
 evaluator:
   _target_: common.CohortEvaluator
   device: "@device"
-  val_data_loader: {_target_: ThreadDataLoader, dataset: "@dataset"}
+  val_data_loader: {_target_: ThreadDataLoader, dataset: "@dataset", collate_fn: $list}
   network: "@network_def"
   inferer: "@inferer"
   postprocessing: "@postprocessing"

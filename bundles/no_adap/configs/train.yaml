@@ -2,7 +2,8 @@
 dataset_dir: null         # a folder with images/ and labels/, or a datalist with a fixed split
 output_dir: null          # gets model.pt; after a kill, the same command resumes
 augmentation: robust      # or paper: affine only, and one slice at a time
-network_name: null        # CompactUNet, or UNet for paper; or BasicUNet, DynUNet, SegResNet, AttentionUnet
+spatial_dims: 2           # or 3, for a 3D network
+network_name: null        # CompactUNet, or UNet for paper and 3D; or BasicUNet, DynUNet, SegResNet, AttentionUnet
 network_args: null        # MONAI's arguments for it, on top of our defaults
 loss: dice_ce             # or cross_entropy (the papers'), dice_focal, or a component with a _target_
 epochs: null              # of 100 steps each; null is 40 on a CPU (24 for paper) and 200 on a GPU
@@ -32,6 +33,7 @@ network_def:
   augmentation: "@augmentation"
   network: "@network_name"
   network_args: "@network_args"
+  spatial_dims: "@spatial_dims"
   max_grid: "@max_grid"
   plane: "@plane"
   seed: "@seed"
@@ -46,7 +48,7 @@ train:
       - {_target_: common.ToModelGridd, keys: image, label_key: label, card: $@network.card}
   dataset: {_target_: Dataset, data: $@split.training, transform: "@train#preprocessing"}
   dataloader:
-    _target_: common.training.SliceBatches
+    _target_: common.training.WindowBatches
     dataset: "@train#dataset"
     card: $@network.card
     augmentation: "@augmentation"
@@ -69,7 +71,7 @@ train:
     device: "@torch_device"
     max_epochs: {_target_: common.training.count_epochs, epochs: "@epochs", device: "@device", on_cpu: "@augmentation", on_gpu: 200}
     epoch_length: 100
-    loss_function: {_target_: common.training.make_loss, loss: "@loss"}
+    loss_function: {_target_: common.training.LabelLoss, loss: "@loss", classes: $@network.card}
     network: "@network"
     optimizer: {_target_: common.training.make_optimizer, network: "@network", learning_rate: "@learning_rate"}
     train_data_loader: "@train#dataloader"
@@ -78,11 +80,16 @@ train:
     decollate: false
 
 validate:
-  preprocessing: "@train#preprocessing"
+  preprocessing:
+    _target_: Compose
+    transforms:
+      - {_target_: common.LoadScand, keys: image}
+      - {_target_: common.ToModelGridd, keys: image, label_key: label, card: $@network.card}
+      - {_target_: common.AttachOptionsd, keys: image, card: $@network.card}
   dataset: {_target_: CacheDataset, data: $@split.validation, transform: "@validate#preprocessing", progress: false}
   dataloader: {_target_: DataLoader, dataset: "@validate#dataset"}
   inferer: {_target_: common.SourceInferer}
-  key_metric: {validation_dice: {_target_: common.training.validation_dice}}
+  key_metric: {validation_dice: {_target_: common.training.validation_dice, classes: $@network.card}}
   evaluator:
     _target_: SupervisedEvaluator
     device: "@torch_device"

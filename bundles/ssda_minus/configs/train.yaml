@@ -1,13 +1,18 @@
 # Fine-tune on a few labelled target subjects. Override any setting on the command line, as in `--epochs 10`.
-checkpoint: null          # a model.pt with a VAE; null is the shipped prostate model
+checkpoint: null          # a model with a VAE; null is the shipped prostate model
+folds: null               # for an nnU-Net: as in 0,1 or all; null is every numbered fold
+orientation: null         # for an nnU-Net: the axis codes of its training files, such as LPS
+source_bundle: null       # instead of checkpoint: a third party's bundle, which is code and must be trusted
+source_overrides: null    # for a source_bundle: changes to its config, by id
+label_codes: null         # for a source_bundle: its classes' codes in your label files
 dataset_dir: null         # a folder with images/ and labels/ of one or more target subjects, or a datalist
-output_dir: null          # gets model.pt; after a kill, the same command resumes
+output_dir: null          # gets the model; after a kill, the same command resumes
 global_loss: true         # on whole clones
 local_loss: true          # on clones cut down to one class's dilated mask
 clone: true               # false fine-tunes on the scans themselves, as a control
 augmentation: robust      # or paper: affine only
 loss: dice_ce             # the global loss; or cross_entropy (the paper's)
-epochs: null              # of 100 steps each; null is 3 on a CPU and 10 on a GPU
+epochs: null              # of 100 steps for each fold; null is 3 on a CPU and 10 on a GPU
 batch_size: 8
 learning_rate: null       # null is 0.0002 per subject, up to 0.001
 source_weight: null       # the source segmenter's share in the final weights; null is 1 / (subjects + 1)
@@ -29,7 +34,14 @@ split:
   seed: "@seed"
 network_def:
   _target_: common.training.add_finetuned
-  model: {_target_: common.load_model, checkpoint: "@checkpoint"}
+  model:
+    _target_: common.load_network
+    checkpoint: "@checkpoint"
+    folds: "@folds"
+    orientation: "@orientation"
+    source_bundle: "@source_bundle"
+    source_overrides: "@source_overrides"
+    label_codes: "@label_codes"
   clone: "@clone"
 network: {_target_: common.training.place, network: "@network_def", device: "@device"}
 torch_device: {_target_: common.settings.as_device, device: "@device"}
@@ -43,7 +55,7 @@ train:
       - {_target_: common.training.CloneSlicesd, keys: image, network: "@network", seed: "@seed"}
   dataset: {_target_: Dataset, data: $@split.training, transform: "@train#preprocessing"}
   dataloader:
-    _target_: common.training.SliceBatches
+    _target_: common.training.WindowBatches
     dataset: "@train#dataset"
     card: $@network.card
     augmentation: "@augmentation"
@@ -77,14 +89,15 @@ train:
     _target_: SupervisedTrainer
     device: "@torch_device"
     max_epochs: {_target_: common.training.count_epochs, epochs: "@epochs", device: "@device", on_cpu: 3, on_gpu: 10}
-    epoch_length: 100
-    loss_function: {_target_: common.training.LocalGlobalLoss, loss: "@loss", gamma: 0.5, delta: 0.5}
+    epoch_length: {_target_: common.training.steps_for_each_fold, model: "@network", steps: 100}
+    loss_function: {_target_: common.training.LocalGlobalLoss, loss: "@loss", classes: $@network.card, gamma: 0.5, delta: 0.5}
     prepare_batch: {_target_: PrepareBatchExtraInput, extra_keys: label}
     network: "@network"
     optimizer: {_target_: common.training.make_optimizer, network: "@network", learning_rate: "@train#rate"}
     train_data_loader: "@train#dataloader"
     inferer: "@train#inferer"
     train_handlers: "@train#handlers"
+    optim_set_to_none: true
     decollate: false
 
 validate:
@@ -93,10 +106,11 @@ validate:
     transforms:
       - {_target_: common.LoadScand, keys: image}
       - {_target_: common.ToModelGridd, keys: image, label_key: label, card: $@network.card}
+      - {_target_: common.AttachOptionsd, keys: image, card: $@network.card}
   dataset: {_target_: CacheDataset, data: $@split.validation, transform: "@validate#preprocessing", progress: false}
   dataloader: {_target_: DataLoader, dataset: "@validate#dataset"}
   inferer: {_target_: common.CloneInferer, finetuned: true}
-  key_metric: {validation_dice: {_target_: common.training.validation_dice}}
+  key_metric: {validation_dice: {_target_: common.training.validation_dice, classes: $@network.card}}
   evaluator:
     _target_: SupervisedEvaluator
     device: "@torch_device"

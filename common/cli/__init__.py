@@ -1,0 +1,1 @@
+"""The `tta-bundles` commands."""

@@ -1,0 +1,1 @@
+"""Run and adapt a private copy of any model on one scan."""

@@ -1,0 +1,68 @@
+"""The two schedules: the published one, and the short one."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+
+
+@dataclass(frozen=True)
+class Profile:
+    """How long and how hard to adapt.
+
+    Attributes:
+        epochs: length of the first phase.
+        late_epochs: length of the second, which adds the `late` terms; skipped when there are none.
+        full_epochs: whether an epoch passes over every slice, or is a single batch.
+        decay: the learning rate is multiplied by this every `decay_every` epochs.
+        tuned: bfloat16 where it is native; otherwise float32.
+        stride: the loss sees every so many rows and columns. At full size it costs as much as a small network.
+    """
+
+    name: str
+    _: KW_ONLY
+    epochs: int
+    late_epochs: int = 0
+    full_epochs: bool = False
+    batch_size: int
+    learning_rate: float
+    decay: float = 1
+    decay_every: int = 1
+    weight_decay: float = 0
+    tuned: bool
+    stride: int = 1
+
+    def batch(self, slices: int) -> int:
+        """Single batches are twice as large for a deep scan, of which they would see too little."""
+        return self.batch_size * (2 if not self.full_epochs and slices > 8 * self.batch_size else 1)
+
+    def with_steps(self, steps: int) -> "Profile":
+        """This profile, cut or stretched to a number of steps that is shared among the phases as before."""
+        total = self.epochs + self.late_epochs
+        late = steps * self.late_epochs // total
+        decay = self.decay ** (total / max(steps, 1))  # ends at the same rate
+        return replace(self, epochs=steps - late, late_epochs=late, full_epochs=False, decay=decay)
+
+
+PROFILES = {
+    "fast": Profile(
+        name="fast",
+        epochs=6,
+        late_epochs=18,
+        batch_size=6,
+        learning_rate=1e-2,
+        decay=0.975,
+        weight_decay=1e-4,
+        tuned=True,
+        stride=2,
+    ),
+    "paper": Profile(
+        name="paper",
+        epochs=150,
+        late_epochs=200,
+        full_epochs=True,
+        batch_size=22,
+        learning_rate=5e-4,
+        decay=0.9,
+        decay_every=20,
+        weight_decay=1e-4,
+        tuned=False,
+    ),
+}

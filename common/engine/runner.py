@@ -1,0 +1,171 @@
+"""Apply private copies of a model's networks to a scan, in 2D or 3D. A 2D network's window is one slice deep."""
+
+import copy
+import itertools
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..data.geometry import neighbours
+from ..models.prediction import Prediction, activate
+from ..models.segmenter import ModelCard, Segmenter
+from ..shape import Box
+from .collect import collect
+from .norms import batch_norms, group_instances, mixing_statistics
+from .precision import channels_last, forward, plain
+from .scan import Scan
+from .tiles import Tiles
+from .views import View
+
+STATISTICS_WINDOWS = 32  # spread over the scan, from which BatchNorm takes the subject's statistics
+
+Flip = tuple[int, ...]  # of the network's spatial axes
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Its prediction is the mean over `networks` and `flips`. The methods are free to change the networks.
+
+    Attributes:
+        tuned: bfloat16 where it is native; otherwise float32.
+    """
+
+    card: ModelCard
+    networks: list[nn.Module]
+    flips: list[Flip]
+    scan: Scan
+    tuned: bool
+
+    @classmethod
+    def of(cls, model: Segmenter, scan: Scan, *, tuned: bool, finetuned: bool = False) -> "Runner":
+        """The model's own recipe."""
+        networks = [
+            copy.deepcopy(network).to(scan.slices.device).eval() for network in model.members(finetuned=finetuned)
+        ]
+        axes = model.card.tiling.mirrors
+        flips = [flip for count in range(len(axes) + 1) for flip in itertools.combinations(axes, count)]
+        return cls(model.card, [channels_last(group_instances(n) if tuned else n) for n in networks], flips, scan, tuned)
+
+    def first(self) -> "Runner":
+        """One pass of the recipe: the first network, unflipped."""
+        return replace(self, networks=self.networks[:1], flips=self.flips[:1])
+
+    def single(self, n: int, *, tuned: bool) -> "Runner":
+        """Such a pass with a copy of its network. Successive `n` take other networks and flips."""
+        network, flip = copy.deepcopy(self.networks[n % len(self.networks)]), self.flips[n % len(self.flips)]
+        return replace(self, networks=[group_instances(network) if tuned else network], flips=[flip], tuned=tuned)
+
+    def showing(self, slices: Tensor) -> "Runner":
+        """The same networks on another version of the scan."""
+        return replace(self, scan=replace(self.scan, slices=slices))
+
+    @property
+    def flat(self) -> bool:
+        return len(self.card.tiling.size) == 2
+
+    @property
+    def whole_slices(self) -> bool:
+        """Whether each window is one whole slice."""
+        return self.flat and self.tiles.extent[1:] == self.tiles.shape[1:]
+
+    @cached_property
+    def tiles(self) -> Tiles:
+        tiling, shape, order = self.card.tiling, self.scan.shape, self.scan.placement.order
+        lengths = shape[1:] if self.flat else self.scan.placement.grid
+        size = tuple(width or length for width, length in zip(tiling.size, lengths, strict=True))
+        starts, weights = tiling.starts(np.maximum(lengths, size).tolist(), size), tiling.weights(size)
+        if self.flat:
+            size, starts, weights = (1, *size), [list(range(shape[0])), *starts], weights[None]
+        else:
+            size, starts, weights = tuple(size[a] for a in order), [starts[a] for a in order], weights.permute(order)
+        weights = weights[_inside(shape, size)].contiguous().to(self.scan.slices.device)
+        return Tiles(shape, size, starts, weights, tiling.batch)
+
+    @torch.no_grad()
+    def predict(self, view: View | None = None, only: np.ndarray | None = None) -> Prediction:
+        """Of the scan, or of a view of it. With `only`, just the windows that touch those slices are predicted."""
+        windows = [w for w in self.tiles.windows if only is None or only[w[0]].any()]
+        first = None if self.card.structures else self._mean_logits(windows[:1], view)  # to learn the classes
+        channels = len(self.card.structures) + (not self.card.overlapping) if first is None else first.shape[2]
+        overlapping, known = self.card.overlapping or channels == 1, [] if first is None else [first]
+
+        def logits(batch: list[Box]) -> Tensor:
+            if known and batch == windows[:1]:  # a whole volume is not predicted twice
+                return known.pop()
+            result = self._mean_logits(batch, view)
+            self.card.named(result.shape[2] - (not overlapping))
+            return result
+
+        del first
+        sweeps = (self.tiles.sweep(part, windows, channels, logits) for part in self.tiles.parts(channels))
+        return collect(sweeps, self.scan.shape, channels - (not overlapping), overlapping=overlapping)
+
+    def probabilities(self, windows: list[Box], view: View | None = None, flip: Flip = (), stride: int = 1) -> Tensor:
+        """(slices, K, rows, columns), background first, with a gradient, at every `stride`-th row and column.
+
+        They are the first network's. A view is of each window by itself.
+        """
+        images = self.images(windows)
+        images = view(images.flatten(0, 1)).view_as(images) if view else images
+        logits = plain(self._logits(self.networks[0], images, flip).flatten(0, 1)[..., ::stride, ::stride])
+        if overlapping := self.card.overlapping or logits.shape[1] == 1:
+            logits = F.pad(logits, (0, 0, 0, 0, 1, 0))
+        return activate(logits, 1, overlapping=overlapping)
+
+    @torch.no_grad()
+    def mix_statistics(self, share: float, view: View | None = None) -> None:
+        """Move BatchNorm's statistics by a share of the way to those of the scan."""
+        for network in filter(batch_norms, self.networks) if share else ():
+            windows = self.tiles.windows
+            chosen = np.unique(np.linspace(0, len(windows) - 1, STATISTICS_WINDOWS).round().astype(int))
+            batches = list(self.tiles.batches([windows[n] for n in chosen], len(self.card.codes)))
+            with mixing_statistics(network, share):
+                for n in range(len(batches)):  # each batch is spread over the scan too
+                    self._logits(network, self.images([windows[m] for m in chosen[n :: len(batches)]], view), ())
+
+    def images(self, windows: list[Box], view: View | None = None) -> Tensor:
+        """(windows, slices, C, rows, columns). Each slice comes with its neighbours, if the model takes any."""
+        slices, context, images = self.scan.slices, self.card.tiling.context, []
+        for span, rows, columns in windows:
+            around = (
+                neighbours(torch.arange(span.start, span.stop), len(slices), context, self.scan.spacing[0])
+                if context
+                else None
+            )
+            stack = slices[span] if around is None else slices[around].transpose(1, 2).flatten(1, 2)
+            images.append(view(stack, rows, columns) if view else stack[..., rows, columns])
+        return torch.stack(images)
+
+    def _mean_logits(self, windows: list[Box], view: View | None) -> Tensor:
+        images = self.images(windows, view)
+        passes = (self._logits(network, images, flip) for network in self.networks for flip in self.flips)
+        total = next(passes).float()
+        if (count := len(self.networks) * len(self.flips)) > 1:
+            for logits in passes:
+                total += logits
+                del logits
+            total /= count
+        return total
+
+    def _logits(self, network: nn.Module, images: Tensor, flip: Flip) -> Tensor:
+        """From `images` to (windows, slices, K, rows, columns)."""
+        size, across, axes = self.tiles.size, 2 + self.scan.placement.across, [2 + axis for axis in flip]
+        inside, inputs = _inside(self.tiles.extent, size), images.transpose(1, 2)
+        if size != self.tiles.extent:
+            margins = [
+                n for span, width in zip(inside[::-1], size[::-1], strict=True) for n in (span.start, width - span.stop)
+            ]
+            inputs = F.pad(inputs, margins, *self.card.tiling.padding)
+        inputs = (inputs[:, :, 0] if self.flat else inputs.movedim(2, across)).contiguous()
+        logits = forward(network, inputs.flip(axes) if flip else inputs, tuned=self.tuned)
+        logits = logits.flip(axes) if flip else logits
+        return (logits[:, :, None] if self.flat else logits.movedim(across, 2))[(..., *inside)].transpose(1, 2)
+
+
+def _inside(shape: tuple[int, ...], size: tuple[int, ...]) -> Box:
+    """The part of a window that lies in a scan, which is padded evenly where it is the smaller."""
+    return tuple(slice(max(w - n, 0) // 2, max(w - n, 0) // 2 + min(n, w)) for n, w in zip(shape, size, strict=True))

@@ -1,0 +1,1 @@
+"""The method that needs no tags, and checks its own result."""

@@ -1,0 +1,147 @@
+"""The inferer that needs no tags, and checks its own result."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ...engine.collect import NotFiniteError
+from ...engine.loop import Handler, History
+from ...engine.profiles import Profile
+from ...models.prediction import Odds, Prediction
+from ...quality.evidence import SecondLook, look_again, plausibility
+from ...quality.judge import missed
+from ...settings import as_count, as_flag, as_number
+from ...shape import box_shape, enclosing, widened
+from ..no_adap import SourceInferer
+from ..results import Case, Details, Outcome
+from .candidates import Candidate
+from .jury import Jury, Testimony
+from .refine import MARGIN as REACH
+from .refine import SUREST, Looks, Refinement
+from .self_training import self_train
+
+SELF_TRAINING = Profile("fast", epochs=24, batch_size=6, learning_rate=4e-4, tuned=True)
+SELF_TRAINING_STATISTICS = 0.7  # the subject's share in BatchNorm's
+CREDIBLE = 0.25  # an adapted class with less credibility may be invented, and is not kept
+LOST = 0.15  # nor is one that lies elsewhere than the source's, unless that is trusted less than this
+MARGIN = 0.15  # nor is one that the judge puts this far below the source's, whose agreement is only with itself
+ROOM = 2**24  # voxels of all the classes that are adapted, and half as many as one's box may have: memory's limit
+FIRST_LEAN, LAST_LEAN = 1.2, 0.6  # see `Refinement`
+
+
+class AutoInferer(SourceInferer):
+    """Fuse cheap candidates by their merit, refine the result, self-train on it, and keep only what is credible.
+
+    Args:
+        candidates: beside the source prediction.
+        settled: a source prediction whose agreement and plausibility reach this is final, class by class.
+        guard: false keeps every adapted class, credible or not.
+        handlers: attached to the self-training's ignite engine.
+        settings: those of `SourceInferer`. `profile: paper` is the same method in float32.
+    """
+
+    def __init__(
+        self,
+        *,
+        candidates: Sequence[Candidate],
+        refinement: Refinement,
+        settled: float = 0.9,
+        guard: bool = True,
+        handlers: Sequence[Handler] = (),
+        method: str = "auto",
+        **settings: Any,
+    ) -> None:
+        super().__init__(method=method, **settings)
+        self.candidates, self.refinement, self.handlers = candidates, refinement, handlers
+        self.settled, self.guard = as_number("settled", settled), as_flag("guard", guard)
+
+    def schedule(self, profile: str, steps: int | None) -> Profile:
+        chosen = super().schedule(profile, steps)
+        epochs = SELF_TRAINING.epochs if steps is None else as_count("steps", steps)
+        return replace(SELF_TRAINING, name=chosen.name, tuned=chosen.tuned, epochs=epochs)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        parts = {"candidates": [vars(c) for c in self.candidates], "refinement": vars(self.refinement)}
+        checks = {"settled": self.settled, "guard": self.guard, "priors": self.priors}
+        return super().settings | {"schedule": vars(self.profile)} | parts | checks
+
+    def segment(self, case: Case) -> Outcome:
+        source, look = case.source, look_again(case.runner, case.source)
+        trust = {k: look.agreement[k] * self._plausibility(k, source, case) for k in source.regions}
+        if not (classes := self._open_classes(trust, look, case)):
+            return Outcome(source, case.runner, details=Details(adapted=[]), look=look)
+
+        jury, history, stability = self._hear(case, classes), History(), look.agreement
+        looks = Looks(case.scan)
+        adapted = source.replacing(odds := self._refine(jury, looks, FIRST_LEAN))
+        if self.profile.epochs and max((jury.credibility(k, adapted) for k in odds), default=0) >= CREDIBLE / 2:
+            student, masks = case.runner.single(0, tuned=self.profile.tuned), adapted.masks
+            del adapted, odds
+            student.mix_statistics(SELF_TRAINING_STATISTICS)
+            history = self_train(student, masks, profile=self.profile, handlers=self.handlers, seed=self.seed)
+            learnt = student.predict()
+            stability, lessons = (
+                look_again(student, learnt).agreement,
+                {k: Testimony.of(learnt.regions[k]) for k in classes},
+            )
+            del learnt, masks
+            adapted = source.replacing(odds := self._refine(jury, looks, LAST_LEAN, lessons))
+
+        agreement = dict(look.agreement)
+        for k in list(odds):
+            mask = adapted.regions[k].mask
+            support = jury.agreement(k, mask)
+            preferred = support * self._plausibility(k, adapted, case) > trust[k] - MARGIN
+            in_place = mask.dice(source.regions[k].mask) >= 0.1 or trust[k] < LOST
+            if self.guard and not (preferred and in_place and jury.credibility(k, adapted) >= CREDIBLE):
+                del odds[k]
+            else:
+                # A self-trained network is stable even when it is wrong, so the candidates must not be far from it.
+                # Dividing by SUREST puts the refined probabilities on the scale of a network's, for `quality`.
+                agreement[k] = min(stability[k], support + 2 * MARGIN) / SUREST
+        del adapted
+        details = Details(adapted=[case.name(k) for k in sorted(odds)], merits=jury.merits)
+        result = source.replacing(odds) if odds else source
+        return Outcome(result, case.runner, history, details, replace(look, agreement=agreement))
+
+    def _plausibility(self, k: int, prediction: Prediction, case: Case) -> float:
+        return plausibility(prediction.regions[k].mask, case.priors[k].structure, case.scan, slack=1)
+
+    def _open_classes(self, trust: dict[int, float], look: SecondLook, case: Case) -> list[int]:
+        """Those to adapt, least trusted first. An absent class is open beside others, but is no reason to adapt."""
+        masks, lacking = case.source.masks, missed(case.source, look, case.priors, case.scan)
+        unsettled = sorted((k for k in trust if trust[k] < self.settled), key=trust.__getitem__)
+        sizes = itertools.accumulate(len(case.source.regions[k].voxels) for k in unsettled)
+        classes = [k for k, size in zip(unsettled, sizes, strict=True) if size <= ROOM]
+        return classes if any(len(masks[k]) or k in lacking for k in classes) else []
+
+    def _hear(self, case: Case, classes: list[int]) -> Jury:
+        jury = Jury(case, classes)
+        jury.add(case.source, generated=False)
+        for number, candidate in enumerate(c for c in self.candidates if c.suits(case)):
+            with contextlib.suppress(NotFiniteError):
+                prediction = candidate.predict(case, number + 1, tuned=self.profile.tuned)
+                if sum(len(prediction.regions[k].voxels) for k in classes) <= 1.5 * ROOM:
+                    jury.add(prediction, generated=candidate.clone)
+                del prediction
+        return jury
+
+    def _refine(
+        self, jury: Jury, looks: Looks, lean: float, lessons: dict[int, Testimony] | None = None
+    ) -> dict[int, Odds]:
+        """The refined fusion of each class that anybody saw. A student's `lessons` count as much as the whole jury."""
+        odds = {}
+        for k in jury.classes:
+            learnt = lessons[k].voxels[lessons[k].probs > 0.02] if lessons else ()
+            if boxes := [box for box in (jury.box(k), learnt.box if len(learnt) else None) if box]:
+                box = widened(enclosing(boxes), REACH, jury.case.scan.shape)
+                if math.prod(box_shape(box)) <= 2 * ROOM:
+                    probs = (jury.fused(k, box) + lessons[k].dense(box)) / 2 if lessons else jury.fused(k, box)
+                    odds[k] = self.refinement(
+                        probs, box, looks, lean=lean, one_piece=jury.case.priors[k].structure.one_piece
+                    )
+        return odds

@@ -1,0 +1,129 @@
+"""The inferer that does not adapt, and the frame of all that do."""
+
+import copy
+import json
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.inferers import Inferer
+from torch import Tensor, nn
+
+from ..engine.collect import NotFiniteError
+from ..engine.profiles import PROFILES, Profile
+from ..engine.runner import Runner
+from ..engine.scan import Scan
+from ..errors import InputError
+from ..models.prediction import activate
+from ..models.priors import known_priors, read_priors
+from ..models.segmenter import Segmenter
+from ..models.third_party import as_segmenter
+from ..quality.evidence import look_again
+from ..quality.judge import judge
+from ..settings import as_choice, as_count
+from ..shape import whole
+from ..version import versions
+from .results import Case, Outcome, Report, Result
+
+
+class SourceInferer(Inferer):
+    """Segment a volume with a 2D or 3D network as it is. The adapting inferers override `segment`.
+
+    Called on one subject of shape (1, C, H, W, slices), it returns (1, K, H, W, slices) class probabilities as a
+    `MetaTensor` whose `meta["report"]` is a JSON string. It works on a copy: the caller's network never changes.
+
+    Args:
+        profile: `fast` or `paper`.
+        steps: a number of optimizer steps, instead of the profile's.
+        priors: mean area in mm² on a slice that holds the class, by class name or code (by output channel for a
+            network from Python); or a file from `tta-bundles priors`. They replace the model's.
+        method: the name that the report gives.
+    """
+
+    save_clone = False  # whether a run writes the clone
+
+    def __init__(
+        self,
+        *,
+        profile: str = "fast",
+        steps: int | None = None,
+        priors: Mapping[Any, Any] | str | None = None,
+        seed: int = 0,
+        method: str = "no_adap",
+    ) -> None:
+        self.options: dict[str, Any] = {"profile": profile, "steps": steps}
+        self.profile = self.schedule(profile, steps)
+        self.priors, self.seed, self.method = read_priors(priors), as_count("seed", seed), method
+
+    def schedule(self, profile: str, steps: int | None) -> Profile:
+        return as_choice("profile", profile, PROFILES)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that decides the mask, beside the scan, its tags and the network."""
+        return {"profile": self.profile.name}
+
+    def check(self, model: Segmenter) -> None:
+        """Raise an `InputError` if these settings cannot work with the model, whatever the scan."""
+        if model.card.structures:
+            model.card.check_priors(known_priors(self.priors, model.card.structures))
+
+    def segment(self, case: Case) -> Outcome:
+        """The method itself."""
+        return Outcome(case.source, case.runner)
+
+    def infer(self, inputs: Tensor, network: nn.Module) -> Result:
+        """As calling it does, but without the dense probabilities, which for many classes may not fit in memory."""
+        self.check(model := as_segmenter(network))
+        # Tensors made in inference mode can never take part in a backward pass, so leave it before copying anything.
+        with torch.inference_mode(False), torch.no_grad(), torch.autocast(inputs.device.type, enabled=False):
+            scan, own = Scan.of(inputs), copy.copy(self)  # a request's options are its own
+            own.profile = self.schedule(
+                **{**self.options, **(scan.origin.request.options if scan.origin.request else {})}
+            )
+            return own._infer(scan, model)
+
+    def __call__(self, inputs: Tensor, network: nn.Module) -> MetaTensor:  # type: ignore[override]
+        result = self.infer(inputs, network)
+        prediction, box = result.prediction, whole(result.prediction.shape)
+        if for_bundle := Scan.requested(inputs):  # whose hosts take only a tensor. `ToMaskd` reads the result
+            labels = np.zeros(prediction.shape, np.min_scalar_type(len(prediction.regions)))
+            for k, mask in prediction.masks.items():
+                mask.paint(labels, box, k)
+            values = torch.from_numpy(labels)[None]
+        else:
+            values = activate(prediction.logits(box).to(inputs.device), 0, overlapping=prediction.overlapping)
+        answer = MetaTensor(values.movedim(1, 1 + result.placement.across)[None])
+        if isinstance(inputs, MetaTensor):
+            answer.copy_meta_from(inputs)
+        answer.meta |= {"result": result} if for_bundle else {"report": json.dumps(result.report.to_dict())}
+        return answer
+
+    def _infer(self, scan: Scan, model: Segmenter) -> Result:
+        start, warnings = time.perf_counter(), list(scan.placement.warnings)
+        runner = Runner.of(model, scan, tuned=self.profile.tuned and model.card.takes_bfloat16)
+        try:
+            source = runner.predict()
+        except NotFiniteError:
+            raise InputError("the network's output is not finite. Check its weights, and the scan for NaN.") from None
+        case = Case(model, runner, source, known_priors(self.priors, model.card.named(len(source.regions))))
+        try:
+            outcome = self.segment(case)
+        except NotFiniteError:
+            outcome = Outcome(source, runner)
+            warnings.append("Adaptation gave a non-finite loss, so this is the unadapted prediction.")
+        verdict = judge(
+            outcome.prediction, outcome.look or look_again(outcome.runner, outcome.prediction), case.priors, scan
+        )
+
+        conditions = {"seed": self.seed, "settings": self.settings, "device": str(scan.slices.device)}
+        conditions |= {"threads": torch.get_num_threads(), "versions": versions()}
+        if (count := scan.origin.non_finite_voxels) is not None:
+            conditions |= {"slice_axis": scan.placement.file_axis, "non_finite_voxels": count}
+        seconds, shown = time.perf_counter() - start, outcome.runner.scan.slices
+        report = Report(self.method, seconds, verdict, warnings, outcome.history, outcome.details, conditions)
+        clone = scan.to_volume(shown).cpu() if shown is not scan.slices or self.save_clone else None
+        return Result(outcome.prediction, source, scan.placement, report, clone)

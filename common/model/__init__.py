@@ -1,1 +1,0 @@
-"""The networks, and the model file that describes itself."""

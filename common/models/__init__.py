@@ -1,0 +1,1 @@
+"""`Segmenter`, its three loaders, and what it predicts."""

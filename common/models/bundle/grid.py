@@ -1,0 +1,120 @@
+"""Take a scan through a bundle's own preprocessing, and keep track of where it ends up."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import InvertibleTransform, MapTransform, Transposed, convert_applied_interp_mode
+from torch import Tensor
+
+from ...data.geometry import slice_axis
+from ...data.intensity import finite
+from ...data.placement import Placement
+from ...data.resampling import outline
+from ...errors import InputError, describe
+
+
+@dataclass(frozen=True, kw_only=True)
+class BundlePlacement(Placement):
+    """It can also go back by the bundle's own inverse transforms.
+
+    Attributes:
+        moves: each transform that changed the grid, with the key that it changed and what it recorded.
+        data: all that preprocessing left, which the bundle's post-processing may read.
+        recorded: the affine that MONAI gives the volume. It takes no note of a `Transposed`.
+    """
+
+    moves: list[tuple[Any, str, list[dict]]]
+    data: dict[str, Any]
+    recorded: Tensor
+
+    def invert(self, values: Tensor, *, nearest: bool) -> Tensor:
+        history = copy.deepcopy([operation for _, _, operations in self.moves for operation in operations])
+        history = convert_applied_interp_mode(history, mode="nearest", align_corners=None) if nearest else history
+        values = MetaTensor(values, self.recorded, applied_operations=history)
+        for transform, key, _ in reversed(self.moves):
+            values = transform.inverse({key: values})[key]
+        return torch.as_tensor(values).as_subclass(Tensor)
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """The bundle's transforms after loading.
+
+    Attributes:
+        keys: what it loads. Several, such as the phases of a CT, take a scan's channels in order.
+        across: for a 2D network, the axis of the preprocessed volume that it is run across.
+    """
+
+    transforms: list
+    keys: list[str]
+    across: int | None
+
+    def __post_init__(self) -> None:
+        for transform in self.transforms:  # some also name a label
+            if isinstance(transform, MapTransform):
+                transform.allow_missing_keys = True
+
+    def __call__(self, voxels: Tensor, affine: np.ndarray) -> tuple[Tensor, BundlePlacement]:
+        shape, key = tuple(voxels.shape[1:]), self.keys[0]
+        meta = {"original_channel_dim": 0, "original_affine": affine, "spatial_shape": np.array(shape)}
+        data: dict[str, Any] = {}
+        for name, part in zip(self.keys, finite(voxels).chunk(len(self.keys)), strict=True):
+            data |= {name: MetaTensor(part, torch.from_numpy(affine), dict(meta)), f"{name}_meta_dict": dict(meta)}
+        del part
+        to_grid, moves = np.eye(4), []
+        for transform in self.transforms:
+            size, before, count = data[key].shape[1:], data[key].affine.clone(), len(data[key].applied_operations)
+            try:
+                data = dict(transform(data))
+            except Exception as error:  # a bundle's transform can raise anything
+                name = type(transform).__name__
+                raise InputError(f"source_bundle's preprocessing fails on it, in {name}: {describe(error)}") from None
+            if key != "image" and "image" in data:  # the keys were joined into the network's input
+                joined = MetaTensor(torch.as_tensor(data["image"]).as_subclass(Tensor), before)
+                data["image"], key, count = joined, "image", 0
+            if not isinstance(volume := data[key], MetaTensor) or volume.ndim != 4:
+                raise InputError("source_bundle's preprocessing must keep a scan a 3D MetaTensor, so as to invert it.")
+            step = np.linalg.inv(volume.affine.numpy()) @ before.numpy()
+            if isinstance(transform, Transposed) and key in transform.keys:
+                step = np.eye(4)[[*(axis - 1 for axis in (transform.transform.indices or (0, 3, 2, 1))[1:]), 3]]
+            if volume.shape[1:] != size or not np.allclose(step, np.eye(4)):
+                operations = volume.applied_operations[count:]
+                if not (operations and isinstance(transform, InvertibleTransform)) or _lost(step, transform):
+                    name = type(transform).__name__
+                    raise InputError(f"source_bundle's {name} changes the grid in a way that MONAI cannot invert.")
+                to_grid = step @ to_grid
+                moves.append((transform, key, operations))
+
+        volume, grid = data[key], tuple(data[key].shape[1:])
+        across = np.abs(to_grid[:3, slice_axis(affine, shape)]).argmax() if self.across is None else self.across
+        return volume.as_tensor().float(), BundlePlacement(
+            shape=shape,
+            affine=affine,
+            grid=grid,
+            to_grid=to_grid,
+            across=int(across),
+            kept=_kept(to_grid, shape, grid),
+            moves=moves,
+            data=data,
+            recorded=volume.affine,
+        )
+
+
+def _lost(step: np.ndarray, transform: Any) -> bool:
+    """Whether somebody's own code changed the shape and left the affine as it was."""
+    own = not type(transform).__module__.startswith("monai.") or type(transform).__name__.endswith("Lambdad")
+    return own and np.allclose(step, np.eye(4))
+
+
+def _kept(to_grid: np.ndarray, shape: tuple[int, ...], grid: tuple[int, ...]) -> tuple[slice, ...]:
+    """The part of the file that was not cropped away. Resampling alone loses under a voxel, which is filled in."""
+    to_file = np.linalg.inv(to_grid)
+    (low, high), slack = outline(to_file, grid), np.abs(to_file[:3, :3]).sum(1) * 0.999
+    return tuple(
+        slice(0 if first + 0.5 < spare else int(np.ceil(first)), n if n - 0.5 - last < spare else int(last) + 1)
+        for first, last, spare, n in zip(low, high, slack, shape, strict=True)
+    )

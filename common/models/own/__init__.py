@@ -1,0 +1,1 @@
+"""The models that we train, and their file."""

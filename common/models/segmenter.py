@@ -1,0 +1,128 @@
+"""The one interface that every method is written against. Only the loaders know where a model came from."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from torch import Tensor, nn
+
+from ..data.classes import Classes, Structure
+from ..data.placement import Placement
+from ..errors import InputError
+from .prediction import Prediction
+from .priors import Prior
+from .restoration import Restoration
+from .tiling import Tiling
+from .vae import EdgeVAE
+
+ADDED = ("vae", "finetuned_on", "training")  # what our later training stages add to any card
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelCard(Classes, ABC):
+    """Everything about a model but its weights.
+
+    Attributes:
+        channels: of a scan; 0 if that is unknown.
+        vae: the keyword arguments of its `EdgeVAE`, if it has one.
+        finetuned_on: `clones` or `scans`, if it has a second segmenter that was fine-tuned on target labels.
+        training: by stage, how we trained it, for people to read.
+    """
+
+    channels: int
+    vae: dict[str, Any] | None = None
+    finetuned_on: str | None = None
+    training: dict[str, Any] = field(default_factory=dict)
+
+    standardized: ClassVar[bool] = False  # whether its scans reach the network with zero mean and unit variance
+    takes_bfloat16: ClassVar[bool] = False  # unadapted; else only float32 gives the mask that its makers' tools give
+    interpolates_logits: ClassVar[bool] = False
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        return self  # it never changes, and a bundle's transform may hold anything
+
+    @property
+    @abstractmethod
+    def tiling(self) -> Tiling: ...
+
+    @abstractmethod
+    def to_grid(self, voxels: Tensor, affine: np.ndarray) -> tuple[Tensor, Placement]:
+        """A file's (C, X, Y, Z) voxels as the model saw its training scans. They may hold NaN, and must not change."""
+
+    def prepare(self, voxels: Tensor, affine: np.ndarray, name: object) -> tuple[Tensor, Placement]:
+        """`to_grid`, with errors that name the scan."""
+        try:
+            if self.channels and len(voxels) != self.channels:
+                raise InputError(
+                    f"it has {len(voxels)} volumes along its fourth axis, and the model takes {self.channels}. "
+                    "Save the ones to segment as a scan of their own, or list one file per channel in a datalist."
+                )
+            return self.to_grid(voxels, affine)
+        except InputError as error:
+            raise InputError(f"'{name}': {error}") from None
+
+    def to_mask(self, prediction: Prediction, placement: Placement) -> np.ndarray:
+        """The (X, Y, Z) label codes on the file's grid, after the model's own post-processing."""
+        return self.restoration(prediction, placement).mask(self.codes, self.painting_order(prediction))
+
+    def restoration(self, prediction: Prediction, placement: Placement) -> Restoration:
+        return Restoration(prediction, placement, self.interpolates_logits)
+
+    def painting_order(self, prediction: Prediction) -> list[int]:
+        """Where classes overlap, the smaller lies on top."""
+        masks = prediction.masks
+        return sorted(masks, key=lambda k: (-len(self.structures[k - 1].holds), -len(masks[k])))
+
+    def check_priors(self, priors: Mapping[int, Prior]) -> None:
+        """Refuse priors that no scan could fit, if the model can tell."""
+
+    def named(self, count: int) -> list[Structure]:
+        """The structures of a network that predicts this many."""
+        if count != len(self.structures):
+            raise InputError(
+                f"the network predicts {count} classes, and its model declares {len(self.structures)}. For a "
+                "source_bundle, check `channel_def` in its metadata, and the activation in its postprocessing."
+            )
+        return self.structures
+
+
+class Segmenter(nn.Module):
+    """A segmentation network with its card. It maps a batch of windows to logits.
+
+    Later training stages add `vae` and `finetuned` beside the source `segmenter`, which they never change.
+    """
+
+    def __init__(self, card: ModelCard, segmenter: nn.Module) -> None:
+        super().__init__()
+        self.path: str | None = None  # that it was loaded from
+        self.sha256: str | None = None  # of all that decides its masks
+        self.assemble(card, segmenter)
+
+    def assemble(self, card: ModelCard, segmenter: nn.Module) -> None:
+        self.card, self.segmenter = card, segmenter
+        self.vae = EdgeVAE(**{"channels": card.channels} | card.vae) if card.vae else None
+        self.finetuned = copy.deepcopy(segmenter) if card.finetuned_on else None
+
+    def forward(self, windows: Tensor) -> Tensor:
+        return self.segmenter(windows)
+
+    def members(self, *, finetuned: bool = False) -> list[nn.Module]:
+        """The networks whose logits are averaged."""
+        network = self.finetuned if finetuned else self.segmenter
+        assert network is not None
+        return [network]
+
+    def option(self) -> str:
+        """The setting that names such a model."""
+        return "checkpoint"
+
+    def check_destination(self, folder: Path) -> None:
+        """Refuse a folder in which `save` would replace anything but an earlier result of ours."""
+
+    def save(self, folder: Path) -> Path:
+        """Write it in the form that it came in, and return what to name it by."""
+        raise InputError("a network that was wrapped in Python has no file of its own. Save it with torch.")

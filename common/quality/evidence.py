@@ -1,0 +1,78 @@
+"""Label-free evidence, from 0 to 1, for one class's mask."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.classes import Structure
+from ..data.voxel_set import VoxelSet
+from ..engine.runner import Runner
+from ..engine.scan import Scan
+from ..engine.views import View
+from ..models.prediction import Prediction, Region
+from ..shape import largest_share, log_size
+from .states import CUT, cuts
+
+LEAST_STD = 0.15  # of a log size, so that a few similar training labels do not make every other size implausible
+SECOND_VIEW = View(degrees=12, zoom=1.1, nearest=True)
+SAMPLED = 32, 4  # slices that a 2D network sees again: spread over the scan, and at least over each class
+
+
+@dataclass(frozen=True)
+class SecondLook:
+    """What a turned and zoomed view of the scan shows of each class.
+
+    Attributes:
+        agreement: the Dice between its mask there, and the same view of its mask. 0 where both are empty.
+        millilitres: its volume there.
+    """
+
+    agreement: dict[int, float]
+    millilitres: dict[int, float]
+
+
+def look_again(runner: Runner, prediction: Prediction) -> SecondLook:
+    """It costs at most one pass of one network. What the view pushes out of the scan is not held against a class."""
+    (count, *plane), masks = prediction.shape, prediction.masks
+    only = np.zeros(count, bool)
+    only[:: math.ceil(count / SAMPLED[0]) if runner.flat else 1] = True
+    for mask in masks.values():
+        if only[held := np.flatnonzero(mask.sections[0])].sum() < SAMPLED[1]:
+            only[held[:: max(1, len(held) // SAMPLED[1])]] = True
+    seen = runner.first().predict(SECOND_VIEW, only).masks
+    sources = SECOND_VIEW.sources(*plane)
+    copies, agreement = np.bincount(sources, minlength=len(sources)), {}
+    for k, mask in masks.items():
+        expected = copies[mask.index[only[mask.index // mask.plane]] % mask.plane].sum()
+        pixels = seen[k].index % mask.plane
+        both = np.count_nonzero(mask.holds(seen[k].index - pixels + sources[pixels]))
+        hidden = len(mask) and expected < len(mask) * only.mean() / 4  # then there is no evidence either way
+        agreement[k] = 1.0 if hidden and not len(seen[k]) else 2 * both / max(expected + len(seen[k]), 1)
+    voxel = math.prod(runner.scan.spacing) / 1000 / only.mean()
+    return SecondLook(agreement, {k: voxel * len(mask) for k, mask in seen.items()})
+
+
+def confidence(region: Region) -> float:
+    """The mean probability inside the mask."""
+    return float(region.probs[region.wins].mean(dtype=np.float64)) if len(region.mask) else 0.0
+
+
+def plausibility(mask: VoxelSet, known: Structure, scan: Scan, *, slack: float) -> float:
+    """How like the labelled scans a mask is in volume, spread and number of pieces; 0 if it is empty.
+
+    One that the scan cuts off may be as small as it likes in volume, and along the axes that are cut.
+
+    Args:
+        slack: standard deviations that cost nothing.
+    """
+    if not len(mask):
+        return 0.0
+    score, cut = 1.0, cuts(mask, scan.placement.faces) >= CUT
+    if usual := known.log_size_mean:
+        excess = (log_size(mask.sections, scan.spacing)[: len(usual)] - usual) / np.maximum(
+            known.log_size_std or 0, LEAST_STD
+        )
+        deviations = np.where(np.r_[cut.any(), cut][: len(usual)], excess, np.abs(excess))
+        score = float(np.exp(-np.mean(np.maximum(deviations - slack, 0) ** 2) / 8))
+    return score * largest_share(mask.dense(mask.box)) if known.one_piece else score

@@ -1,0 +1,100 @@
+"""The dictionary transforms between a file and the inferer, and back."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import InvertibleTransform, MapTransform
+from monai.utils import TraceKeys
+
+from ..data.labels import read_classes
+from ..data.volumes import location, read_volume
+from ..engine.scan import Origin
+from ..methods.results import Result
+from ..models.segmenter import ModelCard
+
+Data = Mapping[Hashable, Any]
+
+
+class LoadScand(MapTransform):
+    """Read the file or files under each key as a float32 (C, X, Y, Z) `MetaTensor`."""
+
+    def __call__(self, data: Data) -> Data:
+        loaded = dict(data)
+        for key in self.key_iterator(loaded):
+            voxels, affine = read_volume(data[key])
+            meta = {
+                "filename_or_obj": str(location(data[key])),
+                "original_affine": affine,
+                "spatial_shape": voxels.shape[1:],
+            }
+            loaded[key] = MetaTensor(torch.from_numpy(voxels), torch.from_numpy(affine), meta)
+        return loaded
+
+
+class ToModelGridd(MapTransform, InvertibleTransform):
+    """Show a scan to a model as it saw its training scans: laid out, normalized, and at its spacing.
+
+    The inverse interpolates real values, such as probabilities, back onto the scan's grid.
+
+    Args:
+        label_key: if given, the path under this key is read as `read_classes` does, onto the same grid. For training.
+    """
+
+    def __init__(self, keys: str, card: ModelCard, label_key: str | None = None) -> None:
+        super().__init__(keys)
+        self.card = card
+        self.label_key = label_key
+
+    def __call__(self, data: Data) -> Data:
+        (key,) = self.keys
+        scan = data[key]
+        voxels, affine = scan.as_tensor(), scan.affine.numpy()
+        prepared, placement = self.card.prepare(voxels, affine, scan.meta.get("filename_or_obj"))
+        # Stored slice by slice, so that the inferer needs no copy of its own.
+        prepared = prepared.movedim(1 + placement.across, 0).contiguous().movedim(0, 1 + placement.across)
+        volume = MetaTensor(prepared, meta=dict(scan.meta), applied_operations=list(scan.applied_operations))
+        volume.affine = torch.from_numpy(placement.grid_affine)
+        lost = voxels.numel() - np.count_nonzero(np.isfinite(voxels.numpy()))
+        self.push_transform(volume, extra_info={"origin": Origin(placement, int(lost))})
+        if self.label_key is None:
+            return {**data, key: volume}
+        classes = read_classes(data[self.label_key], placement.shape, affine, self.card)
+        return {
+            **data,
+            key: volume,
+            self.label_key: placement.labels_to_grid(torch.from_numpy(classes.astype(np.int16))[None]),
+        }
+
+    def inverse(self, data: Data) -> Data:
+        (key,) = self.keys
+        volume = data[key]
+        placement = self.pop_transform(volume, check=False)[TraceKeys.EXTRA_INFO]["origin"].placement
+        restored = MetaTensor(placement.to_file(volume.as_tensor())).copy_meta_from(volume)
+        restored.affine = torch.from_numpy(placement.affine)
+        return {**data, key: restored}
+
+
+class ToMaskd(MapTransform):
+    """Turn the inferer's answer into a (1, X, Y, Z) mask of the model's label codes, on the scan's grid.
+
+    It adds the inferer's typed result as `found`, and the report, with each class's volume, as `result`, which MONAI
+    Label sends back.
+    """
+
+    def __init__(self, keys: str, card: ModelCard) -> None:
+        super().__init__(keys)
+        self.card = card
+
+    def __call__(self, data: Data) -> Data:
+        (key,) = self.keys
+        meta = dict(data[key].meta)
+        found: Result = meta.pop("result")
+        mask, affine = self.card.to_mask(found.prediction, found.placement), found.placement.affine
+        counts = np.sum([np.bincount(plane.ravel("K"), minlength=max(self.card.values) + 1) for plane in mask.T], 0)
+        millilitres = abs(np.linalg.det(affine)) / 1000
+        volumes = {s.name: float(millilitres * counts[s.values].sum()) for s in self.card.structures}
+        answer = MetaTensor(torch.from_numpy(mask[None]), meta=meta | {"affine": torch.from_numpy(affine)})
+        return {**data, key: answer, "found": found, "result": found.report.to_dict() | {"volumes_ml": volumes}}
