@@ -44,18 +44,17 @@ class Targets:
         """What the terms are summed over: the softmax, or each overlapping class against its own background."""
         if not self.overlapping:
             return [(probs, self)]
-        return [
-            (
-                torch.stack([1 - probs[:, k], probs[:, k]], 1),
-                Targets(
-                    torch.stack([1 - self.prior[k], self.prior[k]]),
-                    self.present[:, [0, k]],
-                    {name: moment[[0, k]] for name, moment in self.moments.items()},
-                    absent=(1,) * (k in self.absent),
-                ),
-            )
-            for k in range(1, len(self.prior))
-        ]
+        classes = range(1, len(self.prior))
+        return [(torch.stack([1 - probs[:, k], probs[:, k]], 1), self.against_rest(k)) for k in classes]
+
+    def against_rest(self, k: int) -> "Targets":
+        """Those of class k alone, with all else as its background."""
+        return Targets(
+            torch.stack([1 - self.prior[k], self.prior[k]]),
+            self.present[:, [0, k]],
+            {name: moment[[0, k]] for name, moment in self.moments.items()},
+            absent=(1,) * (k in self.absent),
+        )
 
     @property
     def ratios(self) -> Tensor:

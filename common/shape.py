@@ -20,6 +20,21 @@ def enclosing(boxes: Iterable[Box]) -> Box:
     return tuple(slice(min(s.start for s in spans), max(s.stop for s in spans)) for spans in zip(*boxes, strict=True))
 
 
+def shared(first: Box, second: Box) -> Box | None:
+    spans = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
+    return spans if min(box_shape(spans)) > 0 else None
+
+
+def relative(box: Box, outer: Box) -> Box:
+    """A box of a grid, as a box of one of its parts."""
+    return tuple(slice(s.start - o.start, s.stop - o.start) for s, o in zip(box, outer, strict=True))
+
+
+def absolute(box: Box, outer: Box) -> Box:
+    """Undo `relative`."""
+    return tuple(slice(s.start + o.start, s.stop + o.start) for s, o in zip(box, outer, strict=True))
+
+
 def widened(box: Box, margin: int, shape: Sequence[int]) -> Box:
     return tuple(slice(max(s.start - margin, 0), min(s.stop + margin, n)) for s, n in zip(box, shape, strict=True))
 
@@ -35,11 +50,11 @@ def box_of(filled: Iterable[np.ndarray]) -> Box:
 
 
 def bounding_box(mask: np.ndarray) -> Box:
-    return box_of(mask.any(others) for others in ((1, 2), (0, 2), (0, 1)))
+    return box_of(np.asarray(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1)))
 
 
 def log_size(filled: Sequence[np.ndarray], spacing: Sequence[float]) -> np.ndarray:
-    """Logarithms of a non-empty mask's volume (mm³) and standard deviation along each axis (mm), from its `sections`."""
+    """From a non-empty mask's `sections`, the logarithms of its volume (mm³) and spread along each axis (mm)."""
     spreads = [
         step * np.sqrt(np.cov(np.arange(len(counts)), aweights=counts, ddof=0) + 1 / 12)  # a voxel has a width too
         for counts, step in zip(filled, spacing, strict=True)

@@ -7,6 +7,7 @@ from common import load_model
 from common.catalog import run_bundle
 from common.data.synthetic import SOURCE, TARGET, write_site
 
+from . import zoo
 from .support import SMALL
 
 
@@ -66,3 +67,25 @@ def schema():
     if not (path := os.environ.get("MONAI_META_SCHEMA")):
         pytest.skip("set MONAI_META_SCHEMA to a copy of MONAI's meta_schema_20240725.json")
     return Path(path)
+
+
+@pytest.fixture(scope="session")
+def cases(source_site):
+    return [([path], source_site / "labels" / path.name) for path in sorted(source_site.glob("images/*"))[:4]]
+
+
+@pytest.fixture(scope="session")
+def nnunet_folder(cases, tmp_path_factory):
+    """A 3D nnU-Net of two folds, with windows smaller than the scans. Tests must not change it."""
+    from . import nnunet
+
+    plans, dataset = nnunet.plan(folder := tmp_path_factory.mktemp("nnunet"), cases)
+    plans["configurations"]["3d_fullres"] |= {"patch_size": [8, 32, 32], "spacing": [8, 2.8, 2.8]}
+    folds = {n: nnunet.train(plans, dataset, "3d_fullres", cases, steps=120, seed=n, flips=(0, 1)) for n in (0, 1)}
+    return nnunet.write_model(folder, plans, dataset, "3d_fullres", folds, mirrors=(0, 1))
+
+
+@pytest.fixture(scope="session")
+def sigmoid_bundle(cases, tmp_path_factory):
+    """A 3D GroupNorm bundle, trained with stock MONAI code, whose first class holds its second."""
+    return zoo.train_nested(tmp_path_factory.mktemp("bundle") / "nested", cases)

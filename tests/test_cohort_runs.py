@@ -72,9 +72,9 @@ def test_the_next_scan_is_read_while_this_one_is_segmented(site, segment, monkey
             second_read.set()
         return load(self, data)
 
-    def wait(self, network, scan):
+    def wait(self, case):
         assert second_read.wait(60)  # a failure here fails the subject, and so the run
-        return infer(self, network, scan)
+        return infer(self, case)
 
     monkeypatch.setattr(LoadScand, "__call__", note)
     monkeypatch.setattr(SourceInferer, "segment", wait)

@@ -12,7 +12,7 @@ from monai.bundle import ckpt_export, create_workflow, verify_metadata, verify_n
 
 from common import InputError, load_model
 from common.catalog import BUNDLES, METHODS
-from common.export import export
+from common.cli.export import export
 
 from .support import mask, scan_path
 
@@ -95,3 +95,21 @@ def test_loading_takes_the_files_own_shape_and_is_always_strict(checkpoint, fine
     del state[next(key for key in state if key.startswith("segmenter"))]
     with pytest.raises(RuntimeError, match="Missing key"):
         model.load_state_dict(state, strict=False)
+
+
+def test_an_nnunet_is_exported_as_one_file_and_gives_the_folders_mask(nnunet_folder, segment, site, tmp_path):
+    settings = {"folds": 1, "orientation": "RAS"}
+    export("ttas_rc", tmp_path, nnunet_folder, **settings)
+    bundle = tmp_path / "ttas_rc"
+    assert [path.name for path in (bundle / "models").iterdir()] == ["model.pt"]
+    assert "nnunetv2" in json.loads((bundle / "configs" / "metadata.json").read_text())["required_packages_version"]
+    command = [sys.executable, "-m", "monai.bundle", "run", "--config_file", bundle / "configs/inference.yaml"]
+    subprocess.run([*command, "--dataset_dir", scan_path(site), "--output_dir", "there"], check=True, cwd=tmp_path)
+    assert np.array_equal(
+        mask(tmp_path / "there"), mask(segment(scan_path(site), checkpoint=nnunet_folder, **settings))
+    )
+    files = {
+        "meta_file": str(bundle / "configs/metadata.json"),
+        "config_file": str(BUNDLES / "tent/configs/inference.yaml"),
+    }
+    verify_net_in_out("network_def", checkpoint=str(bundle / "models"), **files)

@@ -46,6 +46,14 @@ def test_entropy_weights_are_inverse_ratios_that_sum_to_one():
     )
 
 
+def test_neither_an_absent_class_nor_a_speck_takes_over_the_entropy():
+    probs = torch.tensor([0.5, 0.2, 0.2, 0.05, 0.05])[:, None, None].expand(1, 5, 4, 4)
+    entropies, prior = -probs[0, :, 0, 0] * probs[0, :, 0, 0].log(), torch.tensor([0.8, 0.1, 0.1, 1e-6, 1e-6])
+    weights = torch.tensor([1.25, 10, 10, 100, 1.25])
+    found = WeightedEntropy()(probs, Targets(prior, torch.ones(1, 5, dtype=torch.bool), absent=(4,)))
+    assert found == pytest.approx(float((weights * entropies).sum() / weights[:4].sum()))
+
+
 def test_kl_agrees_with_scipy_and_the_background_takes_an_absent_class():
     pixel = [0.5, 0.3, 0.2]
     expected = (entropy(pixel, [0.7, 0.1, 0.2]) + entropy(pixel, [0.8, 1e-3, 0.2]) - math.log(1.001)) / 2

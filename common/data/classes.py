@@ -19,7 +19,7 @@ class Structure:
         area_mm2: mean area on the slices that contain it: the class-ratio prior.
         log_size_mean: mean over subjects of `shape.log_size`, or of its first entry alone.
         log_size_std: its standard deviation.
-        one_piece: whether it is a single connected component.
+        one_piece: whether it is a single connected component; None if that is unknown.
         always: whether every labelled scan held it.
         holds: the other codes that belong to it, where classes overlap.
     """
@@ -29,7 +29,7 @@ class Structure:
     area_mm2: float | None = None
     log_size_mean: list[float] | None = None
     log_size_std: list[float] | None = None
-    one_piece: bool = False
+    one_piece: bool | None = None
     always: bool = False
     holds: list[int] = field(default_factory=list)
 

@@ -11,19 +11,23 @@ from ..shape import Box, whole
 MOST_VALUES = 2**27
 
 
+def fitting_stride(prediction: Prediction, least: int) -> int:
+    """At which a `Canvas` fits in memory."""
+    return max(least, math.ceil(math.sqrt((len(prediction.regions) + 1) * math.prod(prediction.shape) / MOST_VALUES)))
+
+
 class Canvas:
     """The latest (slices, K, rows, columns) probabilities of a scan, at every `stride`-th row and column.
 
     Only the window that is laid in has a gradient, but a class ratio or a centroid means what it does for a 2D network,
-    however the windows cut the structure. The stride grows until the scan fits in memory.
+    however the windows cut the structure.
     """
 
     def __init__(self, prediction: Prediction, stride: int, device: torch.device) -> None:
         count, *plane = prediction.shape
-        values = (len(prediction.regions) + 1) * math.prod(prediction.shape)
-        self.stride = step = max(stride, math.ceil(math.sqrt(values / MOST_VALUES)))
+        self.stride = stride
         boxes = ((slice(n, n + 1), *whole(plane)) for n in range(count))
-        logits = torch.stack([prediction.logits(box)[:, 0, ::step, ::step].clone() for box in boxes])
+        logits = torch.stack([prediction.logits(box)[:, 0, ::stride, ::stride].clone() for box in boxes])
         self.probs = activate(logits, 1, overlapping=prediction.overlapping).to(device)
 
     def lay(self, slices: Tensor, window: Box, probs: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..data.voxel_set import VoxelSet
 from ..models.prediction import Odds, Prediction
-from ..shape import Box, bounding_box, widened
+from ..shape import Box, absolute, bounding_box, whole, widened
 from .tiles import Slab
 
 SMALL = 2**24  # classes × voxels of a scan whose every trace of a class is cheap to keep
@@ -41,12 +41,11 @@ def collect(sweeps: Iterable[Iterable[Slab]], shape: tuple[int, ...], classes: i
         for after in itertools.chain((_measure(*slab, floor, overlapping) for slab in sweep), [None]):
             if current:
                 for k, (box, keep) in _choose(before, current, after, most).items():
-                    place = tuple(
-                        slice(o.start + s.start, o.start + s.stop) for o, s in zip(current.box, box, strict=True)
-                    )
                     logits = current.logits[:, k - overlapping][box]
                     logits = logits if overlapping else logits - current.logits[:, 0][box]
-                    found[k].append((VoxelSet.from_box(shape, place, keep).index, logits.cpu().numpy()[keep]))
+                    found[k].append(
+                        (VoxelSet.from_box(shape, absolute(box, current.box), keep).index, logits.cpu().numpy()[keep])
+                    )
             before, current = current, after
     return Prediction.of(shape, {k: _join(shape, found.pop(k)) for k in list(found)}, overlapping=overlapping)
 
@@ -72,9 +71,8 @@ def _choose(before: _Slab | None, slab: _Slab, after: _Slab | None, most: float)
         if (stack := stack[:-2] | stack[1:-1] | stack[2:]).any():
             box = widened(bounding_box(stack), 1, shape)
             chosen[k] = box, _grown(stack[box])
-            if (count := count + np.count_nonzero(chosen[k][1])) > most * math.prod(shape):
-                everywhere = tuple(slice(0, n) for n in shape)
-                return {k: (everywhere, torch.eq(slab.logits[:, k], slab.lead).cpu().numpy()) for k in slab.near}
+            if (count := count + int(np.count_nonzero(chosen[k][1]))) > most * math.prod(shape):
+                return {k: (whole(shape), torch.eq(slab.logits[:, k], slab.lead).cpu().numpy()) for k in slab.near}
     return chosen
 
 

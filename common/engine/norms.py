@@ -42,18 +42,24 @@ def free_norms(network: nn.Module, device: torch.device) -> list[nn.Parameter]:
     return parameters
 
 
-def group_instances(network: nn.Module) -> nn.Module:
-    """Turn InstanceNorm into the GroupNorm that it equals, in place. Only that has a kernel for channels-last.
+class _InstanceNorm(nn.InstanceNorm3d):
+    """Torch's own turns channels-last input around and back. This takes a quarter off a pass of an nnU-Net."""
 
-    It rounds differently, so it is for networks that are not expected to give their makers' exact logits.
-    """
-    groups: dict[nn.Module, nn.GroupNorm] = {}
-    for name, layer in list(network.named_modules(remove_duplicate=False)):
-        if type(layer) in (nn.InstanceNorm2d, nn.InstanceNorm3d) and not layer.track_running_stats and name:
-            group = groups.setdefault(layer, nn.GroupNorm(layer.num_features, layer.num_features, layer.eps))
-            group.weight, group.bias = layer.weight, layer.bias
-            network.set_submodule(name, group.eval())
+    def forward(self, windows: torch.Tensor) -> torch.Tensor:
+        each = [F.batch_norm(x, None, None, self.weight, self.bias, True, 0.0, self.eps) for x in windows.split(1)]
+        return torch.cat(each) if len(each) > 1 else each[0]
+
+
+def keep_layout(network: nn.Module) -> nn.Module:
+    """Have 3D InstanceNorm layers work in their input's memory layout, in place."""
+    for layer in network.modules():
+        if type(layer) is nn.InstanceNorm3d and not layer.track_running_stats:
+            layer.__class__ = _InstanceNorm
     return network
+
+
+def has_instance_norm(network: nn.Module) -> bool:
+    return any(isinstance(layer, nn.InstanceNorm2d | nn.InstanceNorm3d) for layer in network.modules())
 
 
 def batch_norms(network: nn.Module) -> list[Any]:

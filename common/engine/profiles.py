@@ -14,6 +14,8 @@ class Profile:
         decay: the learning rate is multiplied by this every `decay_every` epochs.
         tuned: bfloat16 where it is native; otherwise float32.
         stride: the loss sees every so many rows and columns. At full size it costs as much as a small network.
+        instance_rate: a factor on the learning rate for a network with InstanceNorm, which a high one wrecks.
+        drop_pieces: whether a windowed network's mask ends by losing the pieces that raise the loss.
     """
 
     name: str
@@ -28,6 +30,8 @@ class Profile:
     weight_decay: float = 0
     tuned: bool
     stride: int = 1
+    instance_rate: float = 1
+    drop_pieces: bool = False
 
     def batch(self, slices: int) -> int:
         """Single batches are twice as large for a deep scan, of which they would see too little."""
@@ -52,6 +56,8 @@ PROFILES = {
         weight_decay=1e-4,
         tuned=True,
         stride=2,
+        instance_rate=0.3,
+        drop_pieces=True,
     ),
     "paper": Profile(
         name="paper",

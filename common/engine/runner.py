@@ -15,7 +15,7 @@ from ..models.prediction import Prediction, activate
 from ..models.segmenter import ModelCard, Segmenter
 from ..shape import Box
 from .collect import collect
-from .norms import batch_norms, group_instances, mixing_statistics
+from .norms import batch_norms, keep_layout, mixing_statistics
 from .precision import channels_last, forward, plain
 from .scan import Scan
 from .tiles import Tiles
@@ -48,7 +48,9 @@ class Runner:
         ]
         axes = model.card.tiling.mirrors
         flips = [flip for count in range(len(axes) + 1) for flip in itertools.combinations(axes, count)]
-        return cls(model.card, [channels_last(group_instances(n) if tuned else n) for n in networks], flips, scan, tuned)
+        return cls(
+            model.card, [channels_last(keep_layout(n)) for n in networks], flips, scan, tuned
+        )
 
     def first(self) -> "Runner":
         """One pass of the recipe: the first network, unflipped."""
@@ -57,7 +59,7 @@ class Runner:
     def single(self, n: int, *, tuned: bool) -> "Runner":
         """Such a pass with a copy of its network. Successive `n` take other networks and flips."""
         network, flip = copy.deepcopy(self.networks[n % len(self.networks)]), self.flips[n % len(self.flips)]
-        return replace(self, networks=[group_instances(network) if tuned else network], flips=[flip], tuned=tuned)
+        return replace(self, networks=[network], flips=[flip], tuned=tuned)
 
     def showing(self, slices: Tensor) -> "Runner":
         """The same networks on another version of the scan."""
@@ -163,7 +165,8 @@ class Runner:
         inputs = (inputs[:, :, 0] if self.flat else inputs.movedim(2, across)).contiguous()
         logits = forward(network, inputs.flip(axes) if flip else inputs, tuned=self.tuned)
         logits = logits.flip(axes) if flip else logits
-        return (logits[:, :, None] if self.flat else logits.movedim(across, 2))[(..., *inside)].transpose(1, 2)
+        logits = logits[:, :, None] if self.flat else logits.movedim(across, 2)
+        return logits[..., inside[0], inside[1], inside[2]].transpose(1, 2)
 
 
 def _inside(shape: tuple[int, ...], size: tuple[int, ...]) -> Box:

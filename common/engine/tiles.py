@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..shape import Box, box_shape
+from ..shape import Box, box_shape, relative, shared
 
 BATCH_VALUES = 2**25  # most logits from one pass
 SLAB_VALUES = 2**24  # most that are handed on at once
@@ -74,9 +74,7 @@ class Tiles:
         Args:
             predict: gives the (windows, slices, K, rows, columns) logits of some windows.
         """
-        windows = [
-            w for w in windows if all(a.start < b.stop and b.start < a.stop for a, b in zip(w[1:], part, strict=True))
-        ]
+        windows = [window for window in windows if shared(window[1:], part)]
         depth = max(1, SLAB_VALUES // (classes * math.prod(box_shape(part))))
         run: list[tuple[int, Tensor]] = []
         for n, logits in self._slices(part, windows, classes, predict):
@@ -92,18 +90,17 @@ class Tiles:
     ) -> Iterator[tuple[int, Tensor]]:
         sums: dict[int, Tensor] = {}  # by slice: the weighted logits, then the weights
         for batch in self.batches(windows, classes):
-            for (slices, *plane), logits in zip(batch, predict(batch), strict=True):
-                yield from _finished(sums, slices.start)
-                shared = [slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(plane, part, strict=True)]
-                here, there = (
-                    (..., *(slice(s.start - o.start, s.stop - o.start) for s, o in zip(shared, origin, strict=True)))
-                    for origin in (plane, part)
-                )
-                for n, values, weights in zip(itertools.count(slices.start), logits[here], self.weights[here]):
+            for window, logits in zip(batch, predict(batch), strict=True):
+                yield from _finished(sums, window[0].start)
+                both = shared(window[1:], part) or ()
+                (y, x), (rows, columns) = relative(both, window[1:]), relative(both, part)
+                for n, values, weights in zip(
+                    itertools.count(window[0].start), logits[..., y, x], self.weights[:, y, x]
+                ):
                     if n not in sums:
                         sums[n] = weights.new_zeros(len(values) + 1, *box_shape(part))
-                    sums[n][:-1][there].add_(values * weights)
-                    sums[n][-1][there].add_(weights)
+                    sums[n][:-1, rows, columns].add_(values * weights)
+                    sums[n][-1, rows, columns].add_(weights)
             del logits, values
         yield from _finished(sums, self.shape[0])
 

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..engine.canvas import Canvas
+from ..engine.canvas import Canvas, fitting_stride
 from ..engine.loop import Handler, History, minimize
-from ..engine.norms import batch_norms, batch_statistics, free_norms
+from ..engine.norms import batch_norms, batch_statistics, free_norms, has_instance_norm
 from ..engine.patches import on_slices, random_window, shuffled, slices_of
 from ..engine.precision import streamline
 from ..engine.profiles import Profile
@@ -22,6 +22,7 @@ from ..models.prediction import Prediction
 from ..settings import as_count
 from ..shape import Box
 from .no_adap import SourceInferer
+from .pieces import drop_pieces
 from .results import Case, Outcome
 from .targets import find_targets
 
@@ -62,20 +63,23 @@ class AdaptationInferer(SourceInferer):
             runner.mix_statistics(1)
             first = runner.predict()
         targets, details = find_targets(first, case, tagged=any(term.tagged for term in self.terms))
-        histories = [
-            self._adapt(replace(runner, networks=[n]), first, replace(targets, moments={})) for n in runner.networks
-        ]
-        return Outcome(runner.predict(), runner, replace(histories[0], steps=sum(h.steps for h in histories)), details)
+        profile = self.profile if runner.whole_slices else replace(self.profile, stride=fitting_stride(first, self.profile.stride))
+        if has_instance_norm(runner.networks[0]):
+            profile = replace(profile, learning_rate=profile.learning_rate * profile.instance_rate)
+        histories = [self._adapt(replace(runner, networks=[n]), first, targets, profile) for n in runner.networks]
+        prediction = runner.predict()
+        if profile.drop_pieces and not runner.whole_slices:
+            prediction = drop_pieces(prediction, self.terms, targets, profile.stride)
+        return Outcome(prediction, runner, replace(histories[0], steps=sum(h.steps for h in histories)), details)
 
-    def _adapt(self, runner: Runner, first: Prediction, targets: Targets) -> History:
+    def _adapt(self, runner: Runner, first: Prediction, targets: Targets, profile: Profile) -> History:
         (network,), device, tiles = runner.networks, runner.scan.slices.device, runner.tiles
-        parameters, profile = free_norms(network, device), self.profile
+        parameters = free_norms(network, device)
         if runner.tuned and runner.card.takes_bfloat16:  # foreign code may step out of autocast
             streamline(network, device)
         # Whole slices from all over the scan have the subject's statistics. A window's are its own, and are not used.
         whole_slices = runner.whole_slices
         canvas = None if whole_slices else Canvas(first, profile.stride, device)
-        profile = replace(profile, stride=canvas.stride) if canvas else profile
         generator, flips = torch.Generator().manual_seed(self.seed), itertools.cycle(runner.flips)
 
         def objective(windows: list[Box], epoch: int) -> dict[str, Tensor]:

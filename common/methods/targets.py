@@ -18,6 +18,7 @@ COMPONENT_SHARE = 0.3  # smaller pieces than this share of the largest are taken
 AREA_SHARE = 0.25  # a slice holds a class when it has this share of the prior area, or of a smaller structure's largest
 LEAST_SHARE = 0.1  # but never with less of the prior area than this, so that a speck is not blown up into a structure
 GLIMPSE = 0.5  # a class that is cut off to under this share of its usual slices does not have its usual area
+MOST_SHORTFALL = 2  # times the length that was found, that a tagged structure is taken to have at most
 UNKNOWN_RATIO = 0.01  # stands in for the prior of an absent class
 
 
@@ -34,8 +35,7 @@ def find_targets(first: Prediction, case: Case, *, tagged: bool) -> tuple[Target
         prior, sections = case.priors[k], pixel * main_sections(mask) if len(mask) else np.zeros(scan.shape[0])
         area, source = prior.structure.area_mm2, prior.source
         if area is None or (source != "user" and _is_glimpsed(mask, prior, case)):
-            # The largest slice, not the mean: a shifted network finds too little, and the loss shrinks it further.
-            area, source = max(float(sections.max()), pixel), "prediction"
+            area, source = max(_predicted_area(sections, given.get(k)), pixel), "prediction"
         if tagged:
             present[:, k] = given[k] if k in given else estimate_tags(sections, area)
         if present[:, k].any() and (len(mask) or k in given or len(masks) == 1):
@@ -75,12 +75,23 @@ def estimate_tags(sections: np.ndarray, area: float) -> np.ndarray:
     return tags
 
 
+def _predicted_area(sections: np.ndarray, tags: np.ndarray | None) -> float:
+    """The user's tags tell how much of the structure's length was found, and so how far its area falls short too.
+
+    Without them, it is the largest slice, not the mean: a shifted network finds too little, and the loss shrinks it.
+    """
+    found = sections > LEAST_SHARE * sections.max()
+    if tags is None or not (found & tags).any():
+        return float(sections.max())
+    return float(sections[found & tags].mean() * min(tags.sum() / (found & tags).sum(), MOST_SHORTFALL) ** 2)
+
+
 def _is_glimpsed(mask: VoxelSet, prior: Prior, case: Case) -> bool:
     known, scan = prior.structure, case.scan
     if not (known.log_size_mean and known.area_mm2) or state_of(mask, scan.placement.faces) is not State.CUT_OFF:
         return False
     usual_mm = math.exp(known.log_size_mean[0]) / known.area_mm2
-    return np.count_nonzero(mask.sections[0]) * scan.spacing[0] < GLIMPSE * usual_mm
+    return int(np.count_nonzero(mask.sections[0])) * scan.spacing[0] < GLIMPSE * usual_mm
 
 
 def _ranges(flags: np.ndarray) -> list[list[int]]:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..data.placement import Placement
 from ..data.resampling import between, reach, resample
-from ..shape import Box, box_shape, enclosing, whole
+from ..shape import Box, box_shape, enclosing, relative, shared, whole
 from .prediction import Prediction, activate
 
 SLAB_VOXELS = 2**20
@@ -45,16 +45,16 @@ class Restoration:
         box = box or whole(self.placement.shape)
         probs = torch.zeros(1 + len(self.prediction.regions), *box_shape(box))
         probs[0] = 1
-        for place, classes, scores in self._slabs(box):
-            overlapping = self.prediction.overlapping
-            probs[([0, *classes], *place)] = activate(scores, 0, overlapping=overlapping) if self.as_logits else scores
+        overlapping = self.prediction.overlapping
+        for (x, y, z), classes, scores in self._slabs(box):
+            probs[[0, *classes], x, y, z] = activate(scores, 0, overlapping=overlapping) if self.as_logits else scores
         return probs
 
     def _slabs(self, box: Box) -> Iterator[tuple[Box, list[int], Tensor]]:
         """Places in the box, the classes that are possible there, and the scores of the background and of those."""
         matrix, axis, shape = self.placement.to_slices, self.placement.file_axis, self.prediction.shape
         nearest = [self.placement.order.index(a) for a in self.placement.nearest]
-        if not (inner := _common(box, self.placement.kept)):
+        if not (inner := shared(box, self.placement.kept)):
             return
         voxels = max(math.prod(box_shape(inner)), math.prod(box_shape(reach(matrix, inner, shape))))
         depth = max(1, SLAB_VOXELS * box_shape(inner)[axis] // voxels)
@@ -67,21 +67,19 @@ class Restoration:
             if not near:
                 continue
             occupied = (slice(0, shape[0]), *enclosing(part.box for part in near.values())[1:])
-            if not (target := _common(slab, _touched(matrix, occupied, shape, self.placement.shape))):
+            if not (target := shared(slab, _touched(matrix, occupied, shape, self.placement.shape))):
                 continue
             source = reach(matrix, target, shape)
             scores = self.prediction.logits(source, list(near))
             scores = scores if self.as_logits else activate(scores, 0, overlapping=self.prediction.overlapping)
-            place = tuple(slice(t.start - b.start, t.stop - b.start) for t, b in zip(target, box, strict=True))
-            yield place, list(near), resample(scores, between(matrix, target, source), box_shape(target), nearest)
+            yield (
+                relative(target, box),
+                list(near),
+                resample(scores, between(matrix, target, source), box_shape(target), nearest),
+            )
 
 
 def _touched(matrix: np.ndarray, box: Box, grid: tuple[int, ...], file: tuple[int, ...]) -> Box:
     """The file's voxels that draw on a box of the grid. At the grid's faces, those beyond it do too."""
     spans = (slice(s.start - n * (s.start == 0), s.stop + n * (s.stop == n)) for s, n in zip(box, grid, strict=True))
     return reach(np.linalg.inv(matrix), tuple(spans), file, margin=1)
-
-
-def _common(first: Box, second: Box) -> Box | None:
-    spans = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
-    return spans if min(box_shape(spans)) > 0 else None

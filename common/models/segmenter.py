@@ -104,7 +104,8 @@ class Segmenter(nn.Module):
 
     def assemble(self, card: ModelCard, segmenter: nn.Module) -> None:
         self.card, self.segmenter = card, segmenter
-        self.vae = EdgeVAE(**{"channels": card.channels} | card.vae) if card.vae else None
+        arguments: dict[str, Any] = {"channels": card.channels} | (card.vae or {})
+        self.vae = EdgeVAE(**arguments) if card.vae else None
         self.finetuned = copy.deepcopy(segmenter) if card.finetuned_on else None
 
     def forward(self, windows: Tensor) -> Tensor:

@@ -25,7 +25,9 @@ _WAY_OUT = (
 
 def numpy_allowed() -> AbstractContextManager:
     """Let `weights_only` read numpy's numbers and arrays, as NumPy 1 and 2 pickle them. Training logs hold them."""
-    names = [(f, f"numpy.{core}.multiarray.{name}") for name, f in _REBUILD.items() for core in ("core", "_core")]
+    names: list[Any] = [
+        (f, f"numpy.{core}.multiarray.{name}") for name, f in _REBUILD.items() for core in ("core", "_core")
+    ]
     return torch.serialization.safe_globals([*names, np.ndarray, np.dtype, *(type(np.dtype(t)) for t in _NUMBERS)])
 
 

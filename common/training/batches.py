@@ -90,9 +90,12 @@ class WindowBatches:
         if not self.card.tiling.crop and len(held := self._held(label[middle]).nonzero()):
             pixel = held[int(torch.randint(len(held), ()))].tolist()  # a small window would seldom find it by chance
             starts[1:] = [min(max(s, p - w + 1), p) for s, p, w in zip(starts[1:], pixel, self.size[1:], strict=True)]
-        slices, *plane = (slice(start, start + width) for start, width in zip(starts, self.size, strict=True))
+        slices, rows, columns = (slice(start, start + width) for start, width in zip(starts, self.size, strict=True))
         around = neighbours(torch.tensor([middle]), len(label), self.context, self.thicknesses[subject])[0]
-        image, label = volume[(..., *plane)][:, around if self.across is None else slices], label[(slices, *plane)]
+        image, label = (
+            volume[..., rows, columns][:, around if self.across is None else slices],
+            label[slices, rows, columns],
+        )
         lacking = [width - length for width, length in zip(self.size, label.shape, strict=True)]
         if not any(lacking):
             return image, label

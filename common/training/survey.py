@@ -33,7 +33,7 @@ class Extent:
         box, spacing = mask[bounding_box(mask)], voxel_sizes(affine)
         filled = sections(box)
         return cls(
-            [np.count_nonzero(counts) for counts in filled], spacing, log_size(filled, spacing), largest_share(box)
+            [int(np.count_nonzero(counts)) for counts in filled], spacing, log_size(filled, spacing), largest_share(box)
         )
 
 

@@ -8,15 +8,15 @@ from dataclasses import replace
 from unittest.mock import patch
 
 import torch
+from common.adaptation.priors import prior_ratios
+from common.adaptation.runner import Runner
+from common.adaptation.tags import given_tags
+from common.inferers.source import as_scan
 from ignite.engine import Events
 
 import common
-from common.adaptation.priors import prior_ratios
-from common.adaptation.profiles import PROFILES
-from common.adaptation.runner import Runner
-from common.adaptation.tags import given_tags
 from common.catalog import BUNDLES
-from common.inferers.source import as_scan
+from common.engine.profiles import PROFILES
 from common.settings import as_device
 
 from . import baseline

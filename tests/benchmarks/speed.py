@@ -25,13 +25,13 @@ from scipy import ndimage
 
 from common import load_model
 from common.catalog import METHODS, run_bundle
-from common.comparison.experiment import read_experiment
-from common.comparison.runs import Runs
+from common.cli.comparison.experiment import read_experiment
+from common.cli.comparison.runs import Runs
+from common.cli.export import export
 from common.data.synthetic import SOURCE, TARGET, make_subject
-from common.export import export
-from common.launcher import keep_freed_memory
-from common.precision import has_bfloat16
+from common.engine.precision import has_bfloat16
 from common.version import versions
+from common.workflows.launcher import keep_freed_memory
 
 from ..label.server import make_app, serve
 from ..support import rows, save

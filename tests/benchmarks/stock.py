@@ -15,7 +15,7 @@ from monai.data import CacheDataset, DataLoader
 from monai.losses import DiceCELoss, DiceLoss
 from monai.utils import set_determinism
 
-from common.priors_file import priors
+from common.cli.priors import priors
 
 from ..zoo import preprocessing, write_bundle
 

@@ -6,10 +6,10 @@ import pytest
 from scipy.stats import bootstrap
 
 from common import InputError
-from common.comparison.command import compare
-from common.comparison.experiment import EXPERIMENTS, read_experiment
-from common.comparison.results import interval
-from common.datasets.command import prepare
+from common.cli.comparison.command import compare
+from common.cli.comparison.experiment import EXPERIMENTS, read_experiment
+from common.cli.comparison.results import interval
+from common.cli.datasets.command import prepare
 
 from ..datasets import trees
 from ..support import FIRST, SECOND, dice, mask, rows, save, scan_path, voxels

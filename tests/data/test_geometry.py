@@ -6,7 +6,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from common.data.geometry import Grid, Slicing
+from common.data.geometry import Slicing
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -16,28 +16,29 @@ def test_the_models_grid_keeps_every_point_in_place_and_is_never_mirrored(seed, 
     shape, spacing = np.r_[rng.integers(40, 90, 2), 5][order], np.r_[rng.uniform(0.7, 3, 2), 9][order]
     rotation = Rotation.random(random_state=seed).as_matrix() * rng.choice([-1, 1], 3)
     affine = nib.affines.from_matvec(rotation * spacing, rng.normal(size=3))
-    grid = Grid.find(affine, tuple(shape.tolist()), model.card)
+    grid = model.card.find_grid(affine, shape := tuple(shape.tolist()))
+    _, placement = model.card.to_grid(torch.rand(1, *shape), affine)
 
     def positions(affine, shape):
         return torch.from_numpy(nib.affines.apply_affine(affine, np.moveaxis(np.indices(shape), 0, 3))).movedim(3, 0)
 
     original = positions(affine, shape)
     moved = grid.pad(grid.resample(grid.slicing.apply(original)))
-    error = (moved - positions(grid.affine(affine), moved.shape[1:])).abs()
-    (top, left), (rows, columns) = grid.margins, grid.resampled
+    error = (moved - positions(placement.grid_affine, moved.shape[1:])).abs()
+    (top, left, _), (rows, columns, _) = grid.margins, grid.resampled
     assert (
         error[:, top : top + rows, left : left + columns].quantile(0.8) < 0.1
     )  # mm; the rest is the edge, where interpolation clamps
-    assert (grid.restore(moved) - original).abs().quantile(0.7) < 0.1
+    assert (placement.to_file(moved) - original).abs().quantile(0.7) < 0.1
     assert moved.shape[3] == 5
-    assert np.linalg.det(grid.affine(affine)) * np.linalg.det(model.card.frame) > 0
+    assert np.linalg.det(placement.grid_affine) * np.linalg.det(model.card.frame) > 0
 
 
 def test_a_near_isotropic_scan_is_sliced_like_the_training_scans(model):
     coronal = replace(model.card, frame=[[0, 0, 1], [1, 0, 0], [0, 1, 0]])
     affine = np.diag([1.0, 1, 1.3, 1])
-    assert Grid.find(affine, (50, 60, 70), model.card).native[2] == 70
-    assert Grid.find(affine, (50, 60, 70), coronal).native[2] == 60
+    assert model.card.find_grid(affine, (50, 60, 70)).native[2] == 70
+    assert coronal.find_grid(affine, (50, 60, 70)).native[2] == 60
 
 
 def test_a_steep_double_oblique_stack_keeps_its_slices_and_its_way_up():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from common import InputError
-from common.datasets.command import prepare
+from common.cli.datasets.command import prepare
 
 from ..support import save, voxels
 from . import trees

@@ -13,7 +13,7 @@ import torch
 
 from common import load_model
 from common.catalog import METHODS, run_bundle
-from common.export import export
+from common.cli.export import export
 
 from ..support import FIRST, SECOND, SMALL, dice, load_itk, mask, save, save_itk, scan_path, voxels
 from .server import Client, environment, make_app, serve

@@ -10,13 +10,18 @@ from torch.nn.utils import parameters_to_vector
 
 from common import load_model
 from common.catalog import run_bundle
-from common.training import LocalGlobalInferer, LocalGlobalLoss, VAELoss
+from common.data.classes import Classes, Structure
+from common.training import LabelLoss, LocalGlobalInferer, LocalGlobalLoss, VAELoss
 from common.training.finetune import Views
 from common.training.vae import Reconstruction
 
 from ..support import report, scan_path
 
 SHORT = {"train#trainer#epoch_length": 2, "epochs": 1}
+
+
+def classes(count):
+    return Classes(structures=[Structure(k, str(k)) for k in range(1, count + 1)])
 
 
 def same(a, b):
@@ -45,7 +50,7 @@ def test_the_vae_loss_is_squared_error_plus_kl():
     (original, clone), (mean, log_variance) = torch.randn(2, 2, 1, 16, 16), torch.randn(2, 2, 4, 1, 1)
     kl = kl_divergence(Normal(mean, (log_variance / 2).exp()), Normal(0, 1)).sum()
     output = Reconstruction(original, clone, mean, log_variance, torch.randn(2, 2, 16, 16))
-    loss = VAELoss(kl_weight=3, segmentation_weight=0)(output, torch.zeros(2, 1, 16, 16))
+    loss = VAELoss(kl_weight=3, segmentation_weight=0, classes=classes(1))(output, torch.zeros(2, 1, 16, 16))
     assert loss == pytest.approx(((original - clone).square().sum() + 3 * kl) / 512)
 
 
@@ -65,7 +70,9 @@ def test_the_local_view_is_one_dilated_class_and_leaves_batchnorm_alone(finetune
 
 def test_the_finetuning_loss_weighs_each_class_and_the_whole_by_a_half():
     logits, labels = torch.zeros(1, 4, 8, 8), torch.zeros(1, 1, 8, 8)
-    assert LocalGlobalLoss("cross_entropy")(Views(logits, logits, labels), labels) == pytest.approx(2 * math.log(4))
+    assert LocalGlobalLoss("cross_entropy", classes(3))(Views(logits, logits, labels), labels) == pytest.approx(
+        2 * math.log(4)
+    )
 
 
 def test_each_switch_trains_another_model(vae_checkpoint, site, segment, tmp_path):
@@ -93,3 +100,14 @@ def test_with_two_subjects_the_source_keeps_a_third_of_the_weights(vae_checkpoin
 def test_finetuning_needs_a_vae(checkpoint, site, tmp_path):
     with pytest.raises(SystemExit, match=r"has no VAE.*latent_clone/configs/train\.yaml"):
         run_bundle("ssda_minus", "train", checkpoint=checkpoint, dataset_dir=site, output_dir=tmp_path)
+
+
+@pytest.mark.parametrize("overlapping", [False, True])
+def test_unlabelled_voxels_teach_nothing_and_a_region_is_learnt_whole(overlapping):
+    structures = [Structure(1, "outer", holds=[2] * overlapping), Structure(2, "inner")]
+    loss = LabelLoss("dice_ce", Classes(structures=structures, overlapping=overlapping, ignore=3))
+    logits, labels = torch.zeros(1, 3 - overlapping, 1, 4, requires_grad=True), torch.arange(4.0).view(1, 1, 1, 4)
+    loss(logits, labels).backward()
+    assert not logits.grad[..., 3].any()
+    raised = (logits.grad[0, -2:, 0, :3] < 0).tolist()
+    assert raised == [[False, True, overlapping], [False, False, True]]

@@ -8,7 +8,7 @@ import torch
 
 from common import load_model
 from common.catalog import run_bundle
-from common.model.networks import NETWORKS
+from common.models.own.networks import NETWORKS
 from common.training import ModelWriter, plan_model, split_subjects
 
 from ..support import SMALL, dice, load_itk, mask, report, save, save_dicom, save_itk, scan_path, volume, voxels
@@ -110,6 +110,19 @@ def test_every_network_trains_and_adapts(name, source_site, segment, tmp_path):
     model = train(source_site, tmp_path / "run", network_name=name, network_args=None, batch_size=2)
     assert type(model.segmenter).__name__ == name
     assert report(segment(scan_path(source_site), checkpoint=tmp_path / "run", steps=2))["steps"] == 2
+
+
+def test_a_3d_network_is_trained_on_request_and_takes_other_slice_thicknesses(source_site, segment, tmp_path):
+    settings = {"spatial_dims": 3, "augmentation": "paper", "max_grid": 32, "train#trainer#epoch_length": 120}
+    model = train(source_site, tmp_path / "run", **settings)
+    assert (model.card.depth, model.card.thickness, model.card.context) == (16, 8, 0)
+    assert model(torch.zeros(1, 1, 32, 32, 16)).shape == (1, 4, 32, 32, 16)
+    truth = voxels(scan_path(source_site, kind="labels"))
+    thin = save(scan_path(tmp_path), voxels(scan_path(source_site)).repeat(2, 2), np.diag([2.0, 2, 4, 1]))
+    assert dice(mask(segment(thin, "no_adap", checkpoint=tmp_path / "run")), truth.repeat(2, 2)) > 0.7
+    assert train(source_site, tmp_path / "robust", spatial_dims=3, network_name=None).card.network == "UNet"
+    with pytest.raises(SystemExit, match="a 2D network"):
+        train(source_site, tmp_path / "flat", spatial_dims=3, network_name="CompactUNet", network_args=None)
 
 
 def test_every_loss_trains_a_different_model(source_site, tmp_path):

@@ -71,8 +71,8 @@ class Candidate:
             if len(part := likely[likely.within(slice(first, first + 16))]):
                 target = reach(np.linalg.inv(matrix), part.box, shape)
                 source = reach(matrix, target, shape)
-                values = torch.from_numpy(region.logits_in(source))[None]
-                values = resample(values, between(matrix, target, source), box_shape(target))[0].numpy()
+                zoomed = torch.from_numpy(region.logits_in(source))[None]
+                values = resample(zoomed, between(matrix, target, source), box_shape(target))[0].numpy()
                 indices.append(VoxelSet.from_box(shape, target, values > FAINT).index)
                 logits.append(values[values > FAINT])
         return Odds(VoxelSet(shape, np.concatenate(indices)), np.concatenate(logits))

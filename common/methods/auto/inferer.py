@@ -30,6 +30,7 @@ LOST = 0.15  # nor is one that lies elsewhere than the source's, unless that is 
 MARGIN = 0.15  # nor is one that the judge puts this far below the source's, whose agreement is only with itself
 ROOM = 2**24  # voxels of all the classes that are adapted, and half as many as one's box may have: memory's limit
 FIRST_LEAN, LAST_LEAN = 1.2, 0.6  # see `Refinement`
+SETTLED, SHAKY = 0.9, 0.65  # the lean grows from nothing to its whole as the trust in the source falls between these
 
 
 class AutoInferer(SourceInferer):
@@ -48,7 +49,7 @@ class AutoInferer(SourceInferer):
         *,
         candidates: Sequence[Candidate],
         refinement: Refinement,
-        settled: float = 0.9,
+        settled: float = SETTLED,
         guard: bool = True,
         handlers: Sequence[Handler] = (),
         method: str = "auto",
@@ -77,7 +78,7 @@ class AutoInferer(SourceInferer):
 
         jury, history, stability = self._hear(case, classes), History(), look.agreement
         looks = Looks(case.scan)
-        adapted = source.replacing(odds := self._refine(jury, looks, FIRST_LEAN))
+        adapted = source.replacing(odds := self._refine(jury, looks, trust, FIRST_LEAN))
         if self.profile.epochs and max((jury.credibility(k, adapted) for k in odds), default=0) >= CREDIBLE / 2:
             student, masks = case.runner.single(0, tuned=self.profile.tuned), adapted.masks
             del adapted, odds
@@ -89,7 +90,7 @@ class AutoInferer(SourceInferer):
                 {k: Testimony.of(learnt.regions[k]) for k in classes},
             )
             del learnt, masks
-            adapted = source.replacing(odds := self._refine(jury, looks, LAST_LEAN, lessons))
+            adapted = source.replacing(odds := self._refine(jury, looks, trust, LAST_LEAN, lessons))
 
         agreement = dict(look.agreement)
         for k in list(odds):
@@ -131,17 +132,15 @@ class AutoInferer(SourceInferer):
         return jury
 
     def _refine(
-        self, jury: Jury, looks: Looks, lean: float, lessons: dict[int, Testimony] | None = None
+        self, jury: Jury, looks: Looks, trust: dict[int, float], lean: float, lessons: dict[int, Testimony] | None = None
     ) -> dict[int, Odds]:
         """The refined fusion of each class that anybody saw. A student's `lessons` count as much as the whole jury."""
         odds = {}
         for k in jury.classes:
-            learnt = lessons[k].voxels[lessons[k].probs > 0.02] if lessons else ()
-            if boxes := [box for box in (jury.box(k), learnt.box if len(learnt) else None) if box]:
+            if boxes := [box for box in (jury.box(k), lessons[k].box(0.02) if lessons else None) if box]:
                 box = widened(enclosing(boxes), REACH, jury.case.scan.shape)
                 if math.prod(box_shape(box)) <= 2 * ROOM:
                     probs = (jury.fused(k, box) + lessons[k].dense(box)) / 2 if lessons else jury.fused(k, box)
-                    odds[k] = self.refinement(
-                        probs, box, looks, lean=lean, one_piece=jury.case.priors[k].structure.one_piece
-                    )
+                    need, known = min(max((SETTLED - trust[k]) / (SETTLED - SHAKY), 0), 1), jury.case.priors[k].structure
+                    odds[k] = self.refinement(probs, box, looks, lean=need * lean, one_piece=known.one_piece)
         return odds

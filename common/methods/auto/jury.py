@@ -30,6 +30,10 @@ class Testimony(NamedTuple):
         kept = region.probs > TRACE
         return cls(region.mask, region.voxels[kept], region.probs[kept])
 
+    def box(self, least: float) -> Box | None:
+        """Around where it is likelier than this."""
+        return likely.box if len(likely := self.voxels[self.probs > least]) else None
+
     def dense(self, box: Box) -> np.ndarray:
         return self.voxels.paint(np.zeros(box_shape(box), np.float32), box, self.probs)
 
@@ -77,11 +81,8 @@ class Jury:
 
     def box(self, k: int) -> Box | None:
         """Around all that any witness takes for likely enough to matter."""
-        parts = [
-            w[k].voxels[w[k].probs > 0.02 / (len(self.witnesses) * weight)]
-            for w, weight in zip(self.witnesses, self.weights, strict=True)
-        ]
-        return enclosing(part.box for part in parts if len(part)) or None
+        least = (0.02 / len(self.witnesses) / self.weights).clip(max=1)
+        return enclosing(filter(None, (w[k].box(bar) for w, bar in zip(self.witnesses, least, strict=True)))) or None
 
     def fused(self, k: int, box: Box) -> np.ndarray:
         total = np.zeros(box_shape(box), np.float32)

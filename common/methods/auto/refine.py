@@ -15,13 +15,14 @@ from ...engine.scan import Scan
 from ...engine.views import body, statistics
 from ...models.prediction import NEVER, Odds
 from ...settings import as_flag, as_number
-from ...shape import Box, bounding_box, main_components, widened
+from ...shape import Box, absolute, bounding_box, main_components, widened
 
 ACROSS_MM = 3.5  # probabilities are smoothed across the slices with this standard deviation,
 THIN = 6  # or that many times less than the structure is thick
 CORE_PIXELS = 2.0  # and in all directions with this one, to find the core
 BINS = 32  # of the intensity histograms, over ±3 standard deviations of the body
 PIECE_SHARE = 0.3  # a one-piece class loses the components with less than this share of the best one's support
+AS_SURE = 0.95  # where that is not known of a class, a component that reaches this share of its peak stays too
 SUREST = 0.93  # about the mean probability that the bounded odds give a mask on which all agree
 RIM = 0.8  # of the radius of the ellipsoid with the core's moments, beyond which the odds fall
 MARGIN = 3  # voxels around a class that its cues see
@@ -61,7 +62,7 @@ class Refinement:
     Attributes:
         appearance: of the log ratio between an intensity's frequency in the core and in the rest of the body.
         compactness: of the distance beyond the core's ellipsoid, for one-piece classes.
-        components: whether one-piece classes lose their weakly supported components.
+        components: whether a class loses its weakly supported components, unless it is known to have several.
     """
 
     appearance: float = 0.6
@@ -73,16 +74,19 @@ class Refinement:
         self.compactness = as_number("compactness", self.compactness)
         self.components = as_flag("components", self.components)
 
-    def __call__(self, probs: np.ndarray, box: Box, looks: Looks, *, lean: float, one_piece: bool) -> Odds:
-        """From one class's probabilities in a box. `lean` is added to the log odds: under a shift, networks mostly miss."""
+    def __call__(self, probs: np.ndarray, box: Box, looks: Looks, *, lean: float, one_piece: bool | None) -> Odds:
+        """From one class's probabilities in a box. `lean` is added to the log odds: shifted networks mostly miss."""
         shape = looks.inside.shape
         if not (possible := probs > 0.02).any():
             return Odds(VoxelSet(shape, np.zeros(0, np.int32)), np.zeros(0, np.float32))
         inner = widened(bounding_box(possible), MARGIN, probs.shape)
-        box = tuple(slice(o.start + s.start, o.start + s.stop) for o, s in zip(box, inner, strict=True))
-        odds = self._log_odds(probs[inner], box, looks, one_piece) + lean
-        if one_piece and self.components:  # with each piece goes its fringe, or resampling could bring that back
+        box = absolute(inner, box)
+        odds = self._log_odds(probs[inner], box, looks, bool(one_piece)) + lean
+        if one_piece is not False and self.components:
             kept = main_components(odds > 0, PIECE_SHARE, looks.smooth(probs[inner], CORE_PIXELS) ** 2)
+            if not one_piece:  # it may have other true pieces, but the candidates would agree on those
+                kept |= ndimage.binary_propagation((probs[inner] >= AS_SURE * probs.max()) & (odds > 0), mask=odds > 0)
+            # With each piece goes its fringe, or resampling could bring that back.
             odds[ndimage.binary_dilation((odds > 0) & ~kept) & ~kept] = NEVER
         near = ndimage.maximum_filter(odds > -4, 3)
         return Odds(VoxelSet.from_box(shape, box, near), odds[near].astype(np.float32))

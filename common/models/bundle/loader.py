@@ -72,7 +72,7 @@ def load_bundle(folder: Path, label_codes: Mapping[str, Any] | None, overrides: 
     """
     additions = Additions.read(folder)
     given = {"label_codes": label_codes, "source_overrides": _read_overrides(overrides)}
-    settings = given | {name: value for name, value in additions.settings.items() if not given[name]}
+    settings: dict[str, Any] = given | {name: value for name, value in additions.settings.items() if not given[name]}
     with _own_scripts(folder), numpy_allowed(), torch.random.fork_rng(devices=[]):
         config = Config(folder, settings["source_overrides"])
         network, weights = build_network(config, folder)
@@ -151,7 +151,8 @@ def _channels(config: Config, formats: dict[str, Any], preprocessing: list) -> i
         type(step).__module__.startswith(("monai.", str(__package__))) for step in preprocessing
     ):
         return 0
-    described = next(iter(formats.get("inputs", {}).values()), {}).get("num_channels")
+    inputs: list[dict] = [*formats.get("inputs", {}).values(), {}]
+    described = inputs[0].get("num_channels")
     return int(config.part("network_def::in_channels", "network::in_channels") or described or 0)
 
 

@@ -73,9 +73,9 @@ class NnUNetCard(StoredCard):
         volume, placement = preprocess(voxels, affine, self.planned, slicing)
         if not orientation and self._layout_matters(affine, placement.shape, slicing):
             warning = (
-                f"This scan is stored as {''.join(aff2axcodes(affine))}, and the model does not record how its training "
-                "files were. If they differ, the mask can be wrong, or have left and right swapped. Pass their axis "
-                "codes as --orientation."
+                f"This scan is stored as {''.join(aff2axcodes(affine))}, and the model does not record how its "
+                "training files were. If they differ, the mask can be wrong, or have left and right swapped. Pass "
+                "their axis codes as --orientation."
             )
             placement = replace(placement, warnings=[warning])
         return volume, placement
@@ -111,5 +111,6 @@ class NnUNetCard(StoredCard):
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
-        fields = {key: value for key, value in data.items() if key != "kind"}
-        return cls(**fields | {"structures": [Structure(**structure) for structure in data["structures"]]})
+        fields: dict[str, Any] = {key: value for key, value in data.items() if key != "kind"}
+        fields["structures"] = [Structure(**structure) for structure in data["structures"]]
+        return cls(**fields)

@@ -30,7 +30,7 @@ def read_structures(plans: Plans, summaries: Iterable[Path], largest_components:
     counts, voxel = _voxel_counts(summaries), np.prod(plans.manager.original_median_spacing_after_transp)
     structures = []
     for code, (name, values) in zip(codes, named, strict=True):
-        known: dict[str, Any] = {"one_piece": values in largest_components}
+        known: dict[str, Any] = {"one_piece": values in largest_components or None}
         cases = np.array(counts[tuple(values)])
         if np.count_nonzero(cases) >= LEAST_CASES:  # rough, as each case was counted in voxels of its own
             sizes = np.log(voxel * cases[cases > 0])

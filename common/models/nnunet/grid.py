@@ -34,7 +34,7 @@ def preprocess(voxels: Tensor, affine: np.ndarray, plans: Plans, slicing: Slicin
     shape, voxels = tuple(voxels.shape[1:]), finite(voxels)
     filled = (voxels != 0).any(0, keepdim=True)
     kept = bounding_box(filled[0].numpy())
-    volume, filled = (slicing.apply(x[(..., *kept)]).contiguous() for x in (voxels, filled))
+    volume, filled = (slicing.apply(x[:, kept[0], kept[1], kept[2]]).contiguous() for x in (voxels, filled))
     del voxels
     _normalize(volume.numpy(), filled[0].numpy(), plans)
 

@@ -131,5 +131,7 @@ class Card(StoredCard):
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
-        structures = [Structure(**structure) for structure in data["structures"]]
-        return cls(**data | {"structures": structures, "window": data["window"] and Window(**data["window"])})
+        fields = dict(data)
+        fields["structures"] = [Structure(**structure) for structure in data["structures"]]
+        fields["window"] = data["window"] and Window(**data["window"])
+        return cls(**fields)

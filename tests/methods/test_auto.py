@@ -8,12 +8,14 @@ import pytest
 import torch
 
 from common import Refinement, load_model, make_inferer
-from common.adaptation.quality import merit, plausibility
-from common.adaptation.slices import Prior, Scan, hard_masks
-from common.adaptation.views import gamma, warp
-from common.model.card import Structure
-from common.shape import log_size
+from common.data.classes import Structure
+from common.engine.views import View, gamma
+from common.methods.auto.jury import merit
+from common.methods.auto.refine import Looks
+from common.quality.evidence import plausibility
+from common.shape import log_size, sections, whole
 
+from ..scenes import ball, case_of, predicted
 from ..support import dice, mask, report, save, scan_path, volume, voxels
 
 
@@ -65,52 +67,53 @@ def test_real_slabs_beyond_the_prostate_get_nothing_new(tmp_path):
     assert tested
 
 
-def ball(centre, radius):
-    return radius >= np.linalg.norm(np.indices((16, 40, 40)).T - centre, axis=3).T
+def refined(probs, image, refinement, **settings):
+    odds = refinement(probs.astype(np.float32), whole(probs.shape), Looks(case_of(image).scan), **settings)
+    return odds.voxels[odds.logits > 0].dense(whole(probs.shape))
 
 
-def scene(image, *, one_piece, like=None):
-    sizes = {} if like is None else {"log_size_mean": log_size(like, (2, 2, 2)).tolist(), "log_size_std": [0.2] * 4}
-    prior = Prior(Structure(1, "ball", 100, one_piece=one_piece, **sizes), "model")
-    return Scan(torch.from_numpy(image).float()[:, None], (2, 2, 2), 2, {}, None, {1: prior})
-
-
-def two_class(foreground):
-    return torch.from_numpy(np.stack([1 - foreground, foreground], 1)).float()
+def noisy(image):
+    return 1.0 + image + np.random.default_rng(0).normal(0, 0.1, image.shape)
 
 
 @pytest.mark.parametrize("one_piece", [True, False])
 def test_only_a_one_piece_class_loses_its_small_component(one_piece):
     large, small = ball((8, 12, 12), 6), ball((8, 30, 30), 3)
-    scan = scene(1.0 + (large | small) + np.random.default_rng(0).normal(0, 0.1, large.shape), one_piece=one_piece)
-    refined = Refinement()(two_class(1.0 * (large | small)), scan, lean=0, overlapping=False)[:, 1].numpy() > 0.5
-    assert refined[large].mean() > 0.9
-    assert refined[small].any() != one_piece
+    result = refined(large | small, noisy(large | small), Refinement(), lean=0, one_piece=one_piece)
+    assert result[large].mean() > 0.9
+    assert result[small].any() != one_piece
 
 
 def test_intensity_settles_what_the_candidates_dispute_and_adds_nothing_of_its_own():
     truth, twin = ball((8, 14, 14), 6), ball((8, 32, 32), 4)
-    scan = scene(1.0 + (truth | twin) + np.random.default_rng(0).normal(0, 0.1, truth.shape), one_piece=False)
-    disputed = two_class(0.45 * ball((8, 14, 14), 9) + 0.5 * ball((8, 14, 14), 4))
-    without, refined = (Refinement(w)(disputed, scan, lean=0.6, overlapping=False)[:, 1].numpy() > 0.5 for w in (0, 1))
-    assert dice(refined, truth) > dice(without, truth) + 0.15
-    assert not refined[twin].any()
+    disputed = 0.45 * ball((8, 14, 14), 9) + 0.5 * ball((8, 14, 14), 4)
+    without, result = (refined(disputed, noisy(truth | twin), Refinement(w), lean=0.6, one_piece=False) for w in (0, 1))
+    assert dice(result, truth) > dice(without, truth) + 0.15
+    assert not result[twin].any()
+
+
+def test_refinement_neither_thickens_nor_erases_a_thin_structure():
+    rib = np.zeros((16, 40, 40), bool)
+    rib[7, 18:21, 4:36] = True
+    assert np.array_equal(refined(rib, noisy(rib), Refinement(), lean=1.2, one_piece=False), rib)
 
 
 def test_the_judge_prefers_a_usual_size_one_piece_and_steady_slices():
     usual = ball((8, 20, 20), 6)
-    scan = scene(np.zeros(usual.shape), one_piece=True, like=usual)
+    size = log_size(sections(usual), (2, 2, 2)).tolist()
+    known = Structure(1, "ball", one_piece=True, log_size_mean=size, log_size_std=[0.2] * 4)
+    case = case_of(np.zeros(usual.shape), known)
     jittered = np.stack([np.roll(plane, 3 * (-1) ** (n // 2), 0) for n, plane in enumerate(usual)])
     shapes = [usual, jittered, ball((8, 20, 20), 2), ball((8, 12, 20), 5) | ball((8, 28, 20), 5), usual & False]
-    probs = [two_class(1.0 * shape) for shape in shapes]
-    best, *others = (merit(p, hard_masks(p), scan) for p in probs)
+    regions = [predicted(shape).regions[1] for shape in shapes]
+    best, *others = (merit(region, 1, case) for region in regions)
     assert max(others) < 0.7 * best
-    assert [plausibility(hard_masks(probs[n]), scan, slack=0).item() for n in (0, -1)] == pytest.approx([1, 0])
+    assert [plausibility(regions[n].mask, known, case.scan, slack=0) for n in (0, -1)] == pytest.approx([1, 0])
 
 
 def test_views_are_what_they_say():
     slices = torch.rand(2, 1, 9, 9, generator=torch.Generator().manual_seed(0))
-    torch.testing.assert_close(warp(slices, degrees=90), slices.rot90(1, (2, 3)))
+    torch.testing.assert_close(View(degrees=90)(slices), slices.rot90(1, (2, 3)))
     wide = torch.from_numpy(ball((8, 20, 20), 6)[8:9, None, 8:33, 1:]).float()
-    assert warp(wide, degrees=40, zoom=1.5).sum().item() == pytest.approx(1.5**2 * wide.sum().item(), rel=0.02)
+    assert View(degrees=40, zoom=1.5)(wide).sum().item() == pytest.approx(1.5**2 * wide.sum().item(), rel=0.02)
     assert torch.equal(gamma(slices, 2).flatten().argsort(), slices.flatten().argsort())

@@ -2,6 +2,8 @@
 
 import json
 import re
+from dataclasses import replace
+from unittest.mock import patch
 
 import nibabel as nib
 import numpy as np
@@ -14,10 +16,11 @@ from monai.networks.nets import BasicUNetPlusPlus
 from torch import nn
 
 from common import AdaptationInferer, RatioKL, SourceInferer, Term, ThirdParty
-from common.priors_file import priors
+from common.cli.priors import priors
+from common.engine.profiles import PROFILES
 
-from .support import FIRST, mask, report, rows, scan_path, voxels
-from .zoo import preprocessing, write_bundle
+from ..support import FIRST, mask, report, rows, scan_path, voxels
+from ..zoo import own_prediction, preprocessing, write_bundle
 
 NAMES = ["background", "wall", "cavity", "side"]
 WINDOW = {"_target_": "SlidingWindowInferer", "roi_size": [32, 32, 8], "sw_batch_size": 2, "mode": "gaussian"}
@@ -64,20 +67,6 @@ def turned(site, tmp_path):
     return tmp_path / "turned"
 
 
-def own_prediction(folder, scan):
-    """What the bundle gives with MONAI alone."""
-    parser = ConfigParser()
-    parser.read_config(next(folder.glob("configs/inference.*")))
-    parser["device"] = "cpu"
-    network = parser.get_parsed_content("network").eval()
-    network.load_state_dict(torch.load(folder / "models" / "model.pt"))
-    data = parser.get_parsed_content("preprocessing")({"image": scan})
-    data["image"].applied_operations[-1]["extra_info"] |= {"sub": [0], "div": [1]}  # or Invertd rescales the output
-    with torch.no_grad():
-        data["pred"] = parser.get_parsed_content("inferer")(data["image"][None], network)[0]
-    return parser.get_parsed_content("postprocessing")(data)["pred"].numpy()
-
-
 @pytest.mark.parametrize("name", ["unet", "unet_batch", "dynunet", "segresnet", "basicunet"])
 def test_no_adap_gives_the_bundles_own_mask(name, run, turned, tmp_path):
     source = bundle(tmp_path, name)
@@ -93,8 +82,13 @@ def test_it_adapts_repeatably_and_leaves_the_bundle_alone(name, sigmoid, run, tm
     files = {path: path.read_bytes() for path in source.rglob("*") if path.is_file()}
     first, second = (run(source, "ttas_rc", out=out, steps=4, priors={"wall": 500}) for out in "ab")
     assert np.array_equal(mask(first), mask(second))
-    assert report(first)["trace"]["losses"][0] != report(first)["trace"]["losses"][-1]
-    assert not np.array_equal(mask(first), mask(run(source)))
+    # The same run at a rate of 0 has the same windows, precision and statistics, so only learning can set it apart.
+    with patch.dict(PROFILES, fast=replace(PROFILES["fast"], learning_rate=0)):
+        still = run(source, "ttas_rc", out="still", steps=4, priors={"wall": 500})
+    losses, unchanged = (np.sum(report(out)["trace"]["losses"], 1) for out in (first, still))
+    assert losses[0] == unchanged[0]
+    assert losses[1:].sum() < unchanged[1:].sum()
+    assert not np.array_equal(mask(first), mask(still))
     sources = {name: prior["source"] for name, prior in report(first)["priors"].items()}
     assert sources == {"wall": "user", "cavity": "prediction", "side": "prediction"}
     assert files == {path: path.read_bytes() for path in source.rglob("*") if path.is_file()}
@@ -145,8 +139,8 @@ def test_terms_see_whole_slices_though_a_step_sees_a_patch():
             return 0 * probs.sum()
 
         def attach(self, engine):
-            engine.state.run.optimizer.learning_rate = 0
-            engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: seen.append(engine.state.batch))
+            engine.state.run.optimizer.param_groups[0]["lr"] = 0
+            engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: seen.append(engine.state.output["slices"]))
 
     network = nn.Sequential(nn.Conv3d(1, 2, 1), nn.BatchNorm3d(2))
     network.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape[2:]))
@@ -201,7 +195,7 @@ def test_each_bundle_gets_its_own_scripts(run, tmp_path):
         ({"weights": nn.Linear(1, 1)}, {}, "pickled code"),
         ({"wrap": lambda state: dict(list(state.items())[1:])}, {}, "does not hold the weights"),
         ({"network": {"_target_": "NoSuchNet"}}, {}, "NoSuchNet"),
-        ({}, {"method": "latent_clone"}, "cannot use a source_bundle"),
+        ({}, {"method": "latent_clone"}, "has no VAE"),
         ({}, {"label_codes": {"wall": 2}}, "one code of its own"),
         ({}, {"label_codes": {"liver": 2}}, "no class 'liver'"),
     ],

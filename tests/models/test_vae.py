@@ -1,6 +1,6 @@
 import torch
 
-from common.model.vae import EdgeVAE, edge_map
+from common.models.vae import EdgeVAE, edge_map
 
 
 def test_edges_are_blind_to_the_sign_and_nearly_to_the_size_of_a_contrast():

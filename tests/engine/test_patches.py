@@ -4,7 +4,7 @@ import math
 import pytest
 import torch
 
-from common.adaptation.slices import shuffled
+from common.engine.patches import shuffled
 
 
 @pytest.mark.parametrize(("count", "size"), [(1, 8), (7, 8), (9, 8), (24, 22), (76, 8), (256, 22)])

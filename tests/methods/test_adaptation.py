@@ -42,14 +42,16 @@ def test_only_norm_scales_and_biases_change(model, scan):
     adapted = []
 
     class Keeper(AdaptationInferer):
-        def segment(self, network, scan):
-            outcome = super().segment(network, scan)
-            adapted.append(outcome.runner.network)
+        def segment(self, case):
+            outcome = super().segment(case)
+            adapted.extend(outcome.runner.networks)
             return outcome
 
     Keeper(terms=[WeightedEntropy(), RatioKL()], steps=3, profile="paper")(scan, model)
-    changed = {name for name, p in adapted[0].named_parameters() if not torch.equal(p, model.get_parameter(name))}
-    norms = [name for name, layer in model.named_modules() if isinstance(layer, nn.BatchNorm2d)]
+    changed = {
+        name for name, p in adapted[0].named_parameters() if not torch.equal(p, model.segmenter.get_parameter(name))
+    }
+    norms = [name for name, layer in model.segmenter.named_modules() if isinstance(layer, nn.BatchNorm2d)]
     assert changed == {f"{name}.{part}" for name in norms for part in ("weight", "bias")}
 
 
@@ -68,8 +70,8 @@ def test_the_paper_profile_is_the_published_schedule_in_float32(model, scan):
 
     class Spy:
         def attach(self, engine):
-            optimizer = engine.state.run.optimizer
-            engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: seen.append(optimizer.learning_rate))
+            (group,) = engine.state.run.optimizer.param_groups
+            engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: seen.append(group["lr"]))
 
     dtypes = set()
     model.segmenter.register_forward_hook(lambda _module, _inputs, output: dtypes.add(output.dtype))

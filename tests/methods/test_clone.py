@@ -10,7 +10,7 @@ import torch
 from skimage.metrics import structural_similarity
 
 from common import load_model
-from common.adaptation.clone import DISTANCES, OFFSET, RANGE, SEARCHES, find_clones
+from common.methods.latent_search import DISTANCES, OFFSET, RANGE, SEARCHES, find_clones
 
 from ..support import FIRST, dice, inferer, mask, report, scan_path, volume, voxels
 

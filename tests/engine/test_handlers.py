@@ -2,7 +2,7 @@ import torch
 from ignite.engine import Engine
 
 from common import MomentEstimator, Targets
-from common.adaptation.loop import Run
+from common.engine.loop import Run
 
 
 def test_the_target_is_the_mean_over_the_hard_masks_that_are_large_enough():
@@ -12,7 +12,7 @@ def test_the_target_is_the_mean_over_the_hard_masks_that_are_large_enough():
     probs[1, 1, 4:9, 2:7] = 0.9
     probs[2, 1, 8:, 8:] = 1.0  # 4 pixels, under half of the prior's 10
     targets = Targets(torch.tensor([0.8, 0.1, 0.1]), torch.ones(3, 3, dtype=torch.bool))
-    engine = Engine(lambda _, batch: {"probs": probs[batch]})
+    engine = Engine(lambda _, batch: {"probs": probs[batch], "slices": batch})
     engine.state.run = Run(None, None, targets)
     MomentEstimator("centroid").attach(engine)
     engine.run([torch.tensor([0, 2]), torch.tensor([1])])

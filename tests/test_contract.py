@@ -1,0 +1,116 @@
+"""What every method promises on every kind of model."""
+
+import json
+
+import nibabel as nib
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from common import load_network, make_inferer
+from common.catalog import METHODS, run_bundle
+from common.data.synthetic import TARGET, write_site
+from common.reporting import writer
+
+from .support import FIRST, SMALL, dice, mask, report, scan_path, volume, voxels
+
+KINDS = ["ours", "ours in 3D", "nnU-Net", "sigmoid bundle"]
+STEPS = "train#trainer#epoch_length"
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def loader(request, source_site, tmp_path_factory):
+    """The settings that name a model of each kind, after both later stages of training."""
+    if request.param == "ours":
+        return {"checkpoint": request.getfixturevalue("finetuned_checkpoint")}
+    folder, option, source = (
+        tmp_path_factory.mktemp("contract"),
+        "checkpoint",
+        {"dataset_dir": source_site, "epochs": 1},
+    )
+    if request.param == "ours in 3D":
+        settings = SMALL | {"spatial_dims": 3, "augmentation": "paper", "max_grid": 32, STEPS: 150}
+        run_bundle("no_adap", "train", output_dir=folder / "source", **source, **settings)
+        model = {option: folder / "source"}
+    elif request.param == "nnU-Net":
+        model = {option: request.getfixturevalue("nnunet_folder"), "orientation": "RAS"}
+    else:
+        option = "source_bundle"
+        model = {option: request.getfixturevalue("sigmoid_bundle"), "label_codes": {"heart": [1, 2]}}
+    run_bundle("latent_clone", "train", output_dir=folder / "vae", **source, **model, **{STEPS: 120})
+    labelled = {"dataset_dir": write_site(folder / "site", TARGET, subjects=1, seed=3), option: folder / "vae"}
+    run_bundle("ssda_minus", "train", output_dir=folder / "tuned", epochs=1, **labelled, **{STEPS: 10})
+    return {option: folder / "tuned"}
+
+
+@pytest.fixture(scope="module")
+def turned(source_site, tmp_path_factory):
+    """An unshifted scan and its label, cut off centre and stored in another axis order."""
+    folder = tmp_path_factory.mktemp("turned")
+    for kind in ("images", "labels"):
+        (folder / kind).mkdir()
+        scan = nib.load(scan_path(source_site, kind=kind)).slicer[2:, :-3].as_reoriented([[1, 1], [2, -1], [0, -1]])
+        nib.save(scan, scan_path(folder, kind=kind))
+    return folder
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_command_gives_a_good_mask_in_place_with_a_whole_report(method, loader, turned, tmp_path):
+    path = next(iter(loader.values()))
+    files = {file: file.read_bytes() for file in [path, *path.rglob("*")] if file.is_file()}
+    run_bundle(method, dataset_dir=turned, output_dir=tmp_path, save_probabilities=True, **loader)
+    written, scan = nib.load(tmp_path / FIRST / f"{FIRST}_seg.nii.gz"), nib.load(scan_path(turned))
+    assert (written.shape, written.get_data_dtype()) == (scan.shape, np.uint8)
+    assert np.array_equal(written.affine, scan.affine)
+    assert dice(mask(tmp_path), voxels(scan_path(turned, kind="labels"))) > 0.6
+    background = voxels(tmp_path / FIRST / f"{FIRST}_prob.nii.gz")[..., 0]
+    assert ((background < 0.5) == (mask(tmp_path) > 0)).mean() > 0.99
+
+    result = report(tmp_path)
+    assert (result["method"], result["slice_axis"]) == (method, 0)
+    assert result["classes"].keys() == result["volumes_ml"].keys()
+    assert {entry["state"] for entry in result["classes"].values()} <= {"present", "cut_off"}
+    assert result["quality"] == pytest.approx(np.mean([entry["quality"] for entry in result["classes"].values()]))
+    assert "slices" in json.loads((tmp_path / FIRST / f"{FIRST}_preview.json").read_text())
+    assert all(file.read_bytes() == content for file, content in files.items())
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_from_python_it_is_repeatable_and_changes_nothing_of_the_callers(method, loader, site):
+    model = load_network(**loader)
+    scan, inferer = volume(scan_path(site), model), make_inferer(method, **{"steps": 2} if method != "no_adap" else {})
+    weights, voxels_before, draws = [p.clone() for p in model.parameters()], scan.clone(), torch.get_rng_state()
+    first = inferer(scan, model)
+    with torch.inference_mode():
+        assert torch.equal(inferer(scan.clone(), model), first)
+    assert first.shape == (1, 4, *scan.shape[2:])
+    assert 0 <= first.min() <= first.max() <= 1
+    assert json.loads(first.meta["report"])["method"] == method
+    assert all(map(torch.equal, weights, model.parameters()))
+    assert torch.equal(scan, voxels_before)
+    assert torch.equal(torch.get_rng_state(), draws)
+
+
+def test_auto_repairs_a_shift(loader, site, tmp_path):
+    truth, scores = voxels(scan_path(site, kind="labels")), {}
+    for method in ("no_adap", "auto"):
+        run_bundle(method, dataset_dir=scan_path(site), output_dir=tmp_path / method, **loader)
+        scores[method] = dice(mask(tmp_path / method), truth)
+    assert report(tmp_path / "auto")["adapted"]
+    assert scores["auto"] > scores["no_adap"] + 0.03
+
+
+def test_reporting_runs_no_network_and_a_failed_picture_fails_no_subject(loader, site, tmp_path, monkeypatch):
+    calls, preview = [], writer.preview_subject
+
+    def watched(*arguments):
+        with nn.modules.module.register_module_forward_hook(lambda *_: calls.append(1)):
+            calls.append(len(preview(*arguments)["slices"]) * 0)
+        raise MemoryError("no room for a picture")
+
+    monkeypatch.setattr(writer, "preview_subject", watched)
+    run_bundle("tent", dataset_dir=scan_path(site), output_dir=tmp_path, **loader)
+    assert calls == [0]
+    assert mask(tmp_path).any()
+    assert "no room for a picture" in (tmp_path / "index.html").read_text("utf-8")
