@@ -14,7 +14,8 @@ class Profile:
         decay: the learning rate is multiplied by this every `decay_every` epochs.
         tuned: bfloat16 where it is native; otherwise float32.
         stride: the loss sees every so many rows and columns. At full size it costs as much as a small network.
-        instance_rate: a factor on the learning rate for a network with InstanceNorm, which a high one wrecks.
+        instance_rates: factors on the learning rate for a network with InstanceNorm, which a high one wrecks: with
+            entropy alone, and with a term that holds the classes' sizes.
         drop_pieces: whether a windowed network's mask ends by losing the pieces that raise the loss.
     """
 
@@ -30,7 +31,7 @@ class Profile:
     weight_decay: float = 0
     tuned: bool
     stride: int = 1
-    instance_rate: float = 1
+    instance_rates: tuple[float, float] = (1, 1)
     drop_pieces: bool = False
 
     def batch(self, slices: int) -> int:
@@ -56,7 +57,7 @@ PROFILES = {
         weight_decay=1e-4,
         tuned=True,
         stride=2,
-        instance_rate=0.3,
+        instance_rates=(0.1, 0.3),
         drop_pieces=True,
     ),
     "paper": Profile(

@@ -48,9 +48,7 @@ class Runner:
         ]
         axes = model.card.tiling.mirrors
         flips = [flip for count in range(len(axes) + 1) for flip in itertools.combinations(axes, count)]
-        return cls(
-            model.card, [channels_last(keep_layout(n)) for n in networks], flips, scan, tuned
-        )
+        return cls(model.card, [channels_last(keep_layout(n)) for n in networks], flips, scan, tuned)
 
     def first(self) -> "Runner":
         """One pass of the recipe: the first network, unflipped."""
@@ -64,6 +62,10 @@ class Runner:
     def showing(self, slices: Tensor) -> "Runner":
         """The same networks on another version of the scan."""
         return replace(self, scan=replace(self.scan, slices=slices))
+
+    @property
+    def passes(self) -> int:
+        return len(self.networks) * len(self.flips)
 
     @property
     def flat(self) -> bool:
@@ -146,11 +148,11 @@ class Runner:
         images = self.images(windows, view)
         passes = (self._logits(network, images, flip) for network in self.networks for flip in self.flips)
         total = next(passes).float()
-        if (count := len(self.networks) * len(self.flips)) > 1:
+        if self.passes > 1:
             for logits in passes:
                 total += logits
                 del logits
-            total /= count
+            total /= self.passes
         return total
 
     def _logits(self, network: nn.Module, images: Tensor, flip: Flip) -> Tensor:

@@ -81,9 +81,8 @@ class SourceInferer(Inferer):
         # Tensors made in inference mode can never take part in a backward pass, so leave it before copying anything.
         with torch.inference_mode(False), torch.no_grad(), torch.autocast(inputs.device.type, enabled=False):
             scan, own = Scan.of(inputs), copy.copy(self)  # a request's options are its own
-            own.profile = self.schedule(
-                **{**self.options, **(scan.origin.request.options if scan.origin.request else {})}
-            )
+            own.options = {**self.options, **(scan.origin.request.options if scan.origin.request else {})}
+            own.profile = self.schedule(**own.options)
             return own._infer(scan, model)
 
     def __call__(self, inputs: Tensor, network: nn.Module) -> MetaTensor:  # type: ignore[override]

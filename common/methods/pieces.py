@@ -38,7 +38,10 @@ def _prune(region: Region, terms: Sequence[Term], targets: Targets, stride: int)
     spans = [found[0] for found in ndimage.find_objects(pieces)]
     # Whole slices at the stride, as the loop's loss sees them.
     seen = np.zeros((len(pieces), *(-(-size // stride) for size in shape[1:])), np.int32)
-    (top, left), part = (-(-s.start // stride) for s in box[1:]), pieces[:, -box[1].start % stride :: stride, -box[2].start % stride :: stride]
+    (top, left), part = (
+        (-(-s.start // stride) for s in box[1:]),
+        pieces[:, -box[1].start % stride :: stride, -box[2].start % stride :: stride],
+    )
     seen[:, top : top + part.shape[1], left : left + part.shape[2]] = part
 
     def loss(kept: list[int], span: slice) -> float:
@@ -52,5 +55,9 @@ def _prune(region: Region, terms: Sequence[Term], targets: Targets, stride: int)
     if not dropped:
         return None
     gone = np.isin(pieces, dropped)
-    gone = ndimage.binary_dilation(gone) & (gone | (pieces == 0))  # with its fringe, or resampling could bring that back
-    return Odds(region.voxels, np.where(VoxelSet.from_box(shape, box, gone).holds(region.voxels.index), NEVER, region.logits))
+    gone = ndimage.binary_dilation(gone) & (
+        gone | (pieces == 0)
+    )  # with its fringe, or resampling could bring that back
+    return Odds(
+        region.voxels, np.where(VoxelSet.from_box(shape, box, gone).holds(region.voxels.index), NEVER, region.logits)
+    )

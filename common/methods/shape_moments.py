@@ -62,10 +62,15 @@ class AdaptationInferer(SourceInferer):
         if batch_norms(runner.networks[0]):
             runner.mix_statistics(1)
             first = runner.predict()
-        targets, details = find_targets(first, case, tagged=any(term.tagged for term in self.terms))
-        profile = self.profile if runner.whole_slices else replace(self.profile, stride=fitting_stride(first, self.profile.stride))
+        tagged = any(term.tagged for term in self.terms)
+        targets, details = find_targets(first, case, tagged=tagged)
+        profile = (
+            self.profile
+            if runner.whole_slices
+            else replace(self.profile, stride=fitting_stride(first, self.profile.stride))
+        )
         if has_instance_norm(runner.networks[0]):
-            profile = replace(profile, learning_rate=profile.learning_rate * profile.instance_rate)
+            profile = replace(profile, learning_rate=profile.learning_rate * profile.instance_rates[tagged])
         histories = [self._adapt(replace(runner, networks=[n]), first, targets, profile) for n in runner.networks]
         prediction = runner.predict()
         if profile.drop_pieces and not runner.whole_slices:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import torch
 from torch import nn
@@ -37,7 +37,8 @@ class StoredCard(ModelCard):
 
 
 class StoredSegmenter(Segmenter):
-    card: StoredCard
+    if TYPE_CHECKING:  # TorchScript would try to compile it
+        card: StoredCard
 
     def __init__(self, card: StoredCard) -> None:
         super().__init__(card, card.build())

@@ -1,6 +1,6 @@
 """Timing, and Markdown tables."""
 
-import json
+import math
 import subprocess
 import sys
 import time
@@ -8,15 +8,11 @@ from dataclasses import replace
 from unittest.mock import patch
 
 import torch
-from common.adaptation.priors import prior_ratios
-from common.adaptation.runner import Runner
-from common.adaptation.tags import given_tags
-from common.inferers.source import as_scan
-from ignite.engine import Events
 
-import common
 from common.catalog import BUNDLES
 from common.engine.profiles import PROFILES
+from common.engine.runner import Runner
+from common.engine.scan import Scan
 from common.settings import as_device
 
 from . import baseline
@@ -61,7 +57,7 @@ def load(path, network):
     card = network.card
     for transform in (
         common.LoadScand("image"),
-        common.to_network_grid("image", card),
+        common.ToModelGridd("image", card),
         common.AttachOptionsd("image", card),
     ):
         data = transform(data)
@@ -69,15 +65,17 @@ def load(path, network):
 
 
 def report(method, volume, network, **settings):
-    return json.loads(common.make_inferer(method, **settings)(volume, network).meta["report"])
+    return common.make_inferer(method, **settings).infer(volume, network).report.to_dict()
 
 
 def recipe_seconds(volume, network, *, epochs):
     """The baseline, `profile: paper`, `fast`, and one forward pass. The first two are scaled up from `epochs`."""
-    scan = as_scan(volume, network, {})
-    runner = Runner(network, scan, tuned=True)
-    prior, present = prior_ratios(scan, None, overlapping=False)[0], torch.stack(list(given_tags(scan).values()), 1)
-    stack = runner.stack(scan.slices, torch.arange(len(scan.slices)))
+    scan = Scan.of(volume)
+    runner, slice_mm2 = Runner.of(network, scan, tuned=True), math.prod([*scan.spacing[1:], *scan.shape[1:]])
+    ratios = torch.tensor([structure.area_mm2 / slice_mm2 for structure in network.card.structures], device=DEVICE)
+    prior = torch.cat([1 - ratios.sum()[None], ratios])
+    present = torch.stack([torch.from_numpy(tags) for tags in scan.origin.request.tags.values()], 1).to(DEVICE)
+    stack = runner.images(runner.tiles.windows)[:, 0]
     plain = baseline.seconds(network.segmenter.to(DEVICE), stack, prior, present, epochs=epochs)
 
     stamps = []
@@ -91,12 +89,12 @@ def recipe_seconds(volume, network, *, epochs):
     with patch.dict(PROFILES, paper=replace(PROFILES["paper"], epochs=epochs, late_epochs=epochs)):
         inferer = common.make_inferer("ttas_rc", profile="paper")
         inferer.handlers = [*inferer.handlers, Stopwatch()]
-        whole = json.loads(inferer(volume, network).meta["report"])["seconds"]
+        whole = inferer.infer(volume, network).report.seconds
     early, late = stamps[epochs] - stamps[0], stamps[-1] - stamps[epochs]
     paper = whole - early - late + (150 * early + 200 * late) / epochs
 
     fast = report("ttas_rc", volume, network)["seconds"]
-    return plain, paper, fast, clock(lambda: float(runner.predict(scan.slices).sum()))
+    return plain, paper, fast, clock(runner.predict)
 
 
 def process(*arguments):

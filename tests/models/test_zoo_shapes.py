@@ -24,7 +24,7 @@ WINDOW = {"_target_": "SlidingWindowInferer", "roi_size": [24, 24, 8], "mode": "
 LOAD, SPACED = preprocessing([3.0] * 3)[:2], preprocessing([3.1, 2.7, 6.0])
 
 
-def step(name, keys="pred", **arguments):
+def step(name, keys="pred", /, **arguments):
     return {"_target_": name, "keys": keys, **arguments}
 
 
@@ -117,7 +117,7 @@ def test_a_network_that_ends_in_its_own_sigmoid_is_not_given_another(run, scan, 
     )
     out = run(source)
     assert dice(mask(out), own_prediction(source, scan)[0]) > 0.999
-    assert report(out)["classes"]["heart"]["state"] == "present"
+    assert report(out)["classes"]["heart"]["quality"] > 0.9, "probabilities taken for logits would never be sure"
 
 
 def test_a_transposed_bundle_takes_tags_along_the_files_slices(sigmoid_bundle, run, tmp_path):

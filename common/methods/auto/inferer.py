@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ...engine.collect import NotFiniteError
 from ...engine.loop import Handler, History
 from ...engine.profiles import Profile
@@ -30,7 +32,7 @@ LOST = 0.15  # nor is one that lies elsewhere than the source's, unless that is 
 MARGIN = 0.15  # nor is one that the judge puts this far below the source's, whose agreement is only with itself
 ROOM = 2**24  # voxels of all the classes that are adapted, and half as many as one's box may have: memory's limit
 FIRST_LEAN, LAST_LEAN = 1.2, 0.6  # see `Refinement`
-SETTLED, SHAKY = 0.9, 0.65  # the lean grows from nothing to its whole as the trust in the source falls between these
+SETTLED, SHAKY = 0.9, 0.65  # with no known shape to check it, the lean grows as trust in the source falls between these
 
 
 class AutoInferer(SourceInferer):
@@ -38,7 +40,7 @@ class AutoInferer(SourceInferer):
 
     Args:
         candidates: beside the source prediction.
-        settled: a source prediction whose agreement and plausibility reach this is final, class by class.
+        settled: a source prediction whose agreement and plausibility reach this in every class is final.
         guard: false keeps every adapted class, credible or not.
         handlers: attached to the self-training's ignite engine.
         settings: those of `SourceInferer`. `profile: paper` is the same method in float32.
@@ -79,7 +81,9 @@ class AutoInferer(SourceInferer):
         jury, history, stability = self._hear(case, classes), History(), look.agreement
         looks = Looks(case.scan)
         adapted = source.replacing(odds := self._refine(jury, looks, trust, FIRST_LEAN))
-        if self.profile.epochs and max((jury.credibility(k, adapted) for k in odds), default=0) >= CREDIBLE / 2:
+        # One network would learn less than its folds and flips know together, so an ensemble is taught only on request.
+        teach = self.profile.epochs and (case.runner.passes == 1 or self.options["steps"] is not None)
+        if teach and max((jury.credibility(k, adapted) for k in odds), default=0) >= CREDIBLE / 2:
             student, masks = case.runner.single(0, tuned=self.profile.tuned), adapted.masks
             del adapted, odds
             student.mix_statistics(SELF_TRAINING_STATISTICS)
@@ -113,12 +117,16 @@ class AutoInferer(SourceInferer):
         return plausibility(prediction.regions[k].mask, case.priors[k].structure, case.scan, slack=1)
 
     def _open_classes(self, trust: dict[int, float], look: SecondLook, case: Case) -> list[int]:
-        """Those to adapt, least trusted first. An absent class is open beside others, but is no reason to adapt."""
+        """Those to adapt, least trusted first: none, unless one that is there or was missed is unsettled.
+
+        Then its neighbours may have to give way, so only a class that is halfway from settled to certain stays as it is.
+        """
         masks, lacking = case.source.masks, missed(case.source, look, case.priors, case.scan)
-        unsettled = sorted((k for k in trust if trust[k] < self.settled), key=trust.__getitem__)
-        sizes = itertools.accumulate(len(case.source.regions[k].voxels) for k in unsettled)
-        classes = [k for k, size in zip(unsettled, sizes, strict=True) if size <= ROOM]
-        return classes if any(len(masks[k]) or k in lacking for k in classes) else []
+        if all(trust[k] >= self.settled for k in trust if len(masks[k]) or k in lacking):
+            return []
+        unsure = sorted((k for k in trust if trust[k] < (1 + self.settled) / 2), key=trust.__getitem__)
+        sizes = itertools.accumulate(len(case.source.regions[k].voxels) for k in unsure)
+        return [k for k, size in zip(unsure, sizes, strict=True) if size <= ROOM]
 
     def _hear(self, case: Case, classes: list[int]) -> Jury:
         jury = Jury(case, classes)
@@ -132,7 +140,12 @@ class AutoInferer(SourceInferer):
         return jury
 
     def _refine(
-        self, jury: Jury, looks: Looks, trust: dict[int, float], lean: float, lessons: dict[int, Testimony] | None = None
+        self,
+        jury: Jury,
+        looks: Looks,
+        trust: dict[int, float],
+        lean: float,
+        lessons: dict[int, Testimony] | None = None,
     ) -> dict[int, Odds]:
         """The refined fusion of each class that anybody saw. A student's `lessons` count as much as the whole jury."""
         odds = {}
@@ -141,6 +154,7 @@ class AutoInferer(SourceInferer):
                 box = widened(enclosing(boxes), REACH, jury.case.scan.shape)
                 if math.prod(box_shape(box)) <= 2 * ROOM:
                     probs = (jury.fused(k, box) + lessons[k].dense(box)) / 2 if lessons else jury.fused(k, box)
-                    need, known = min(max((SETTLED - trust[k]) / (SETTLED - SHAKY), 0), 1), jury.case.priors[k].structure
-                    odds[k] = self.refinement(probs, box, looks, lean=need * lean, one_piece=known.one_piece)
+                    one_piece = jury.case.priors[k].structure.one_piece
+                    need = np.interp(trust[k], (SHAKY, SETTLED), (1, 0)) if one_piece is None else 1
+                    odds[k] = self.refinement(probs, box, looks, lean=float(need * lean), one_piece=one_piece)
         return odds

@@ -72,6 +72,7 @@ class Jury:
     @property
     def weights(self) -> np.ndarray:
         weights = np.power(self.merits, SHARPNESS) + 1e-12
+        weights[0] *= self.case.runner.passes  # the source, which is heard first, has a voice for each fold and flip
         return weights / weights.sum()
 
     def add(self, prediction: Prediction, *, generated: bool) -> None:

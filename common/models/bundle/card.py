@@ -79,10 +79,7 @@ class BundleCard(ModelCard):
         elif self.overlapping:
             values[0] = -values[1:].amax(0)
         values = values[-self.outputs :].movedim(1, 1 + placement.across)
-        result = post.run(values, placement.recorded, placement.data, placement.invert, post.steps)
-        cropped = torch.ones(placement.shape, dtype=torch.bool)
-        cropped[placement.kept] = False  # it comes back as zeros, which as logits are not the background
-        return result.masked_fill(cropped, 0) if result.shape[1:] == cropped.shape else result
+        return post.run(values, placement.recorded, placement.data, placement.invert, post.steps)
 
     def _from_labels(self, prediction: Prediction, placement: Any, rounding: int) -> Tensor:
         """Without any dense probabilities: restore the label map ourselves, and run the steps after the rounding."""

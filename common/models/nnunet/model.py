@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
@@ -27,7 +27,8 @@ FoldChoice = str | int | Sequence[str | int] | None
 class NnUNet(StoredSegmenter):
     """`files` are those of its folder that it was read from; none if it came from an exported `model.pt`."""
 
-    card: NnUNetCard
+    if TYPE_CHECKING:  # TorchScript would try to compile it
+        card: NnUNetCard
 
     def __init__(self, card: NnUNetCard) -> None:
         super().__init__(card)

@@ -1,5 +1,7 @@
 """A model that we trained."""
 
+from typing import TYPE_CHECKING
+
 from torch import Tensor, nn
 
 from ..segmenter import ModelCard
@@ -14,7 +16,8 @@ class Model(StoredSegmenter):
     its own neighbours.
     """
 
-    card: Card
+    if TYPE_CHECKING:  # TorchScript would try to compile it
+        card: Card
 
     def assemble(self, card: ModelCard, segmenter: nn.Module) -> None:
         super().assemble(card, segmenter)
