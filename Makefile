@@ -35,9 +35,11 @@ bench: install
 	$(BIN)/python -m tests.benchmarks.speed $(if $(DATA),--data $(DATA) --work $(WORK))
 
 results: install
-	$(BIN)/python -m tests.benchmarks.stock $(DATA) $(WORK)
 	$(BIN)/tta-bundles compare seven_shifts --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}"
 	cp $(WORK)/results.md docs/results.md
+	$(BIN)/python -m tests.benchmarks.stock $(DATA) $(WORK)
+	$(BIN)/tta-bundles compare stock_bundles --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}"
+	cp $(WORK)/results.md docs/results_bundles.md
 
 lint: install
 	$(BIN)/ruff check .

@@ -10,7 +10,7 @@ from torch import nn
 
 from common import load_network, make_inferer
 from common.catalog import METHODS, run_bundle
-from common.data.synthetic import TARGET, write_site
+from common.data.synthetic import TARGET, Scanner, write_site
 from common.reporting import writer
 
 from .support import FIRST, SMALL, dice, mask, report, scan_path, volume, voxels
@@ -92,13 +92,17 @@ def test_from_python_it_is_repeatable_and_changes_nothing_of_the_callers(method,
     assert torch.equal(torch.get_rng_state(), draws)
 
 
-def test_auto_repairs_a_shift(loader, site, tmp_path):
-    truth, scores = voxels(scan_path(site, kind="labels")), {}
-    for method in ("no_adap", "auto"):
-        run_bundle(method, dataset_dir=scan_path(site), output_dir=tmp_path / method, **loader)
-        scores[method] = dice(mask(tmp_path / method), truth)
+def test_auto_repairs_a_shift_and_leaves_a_good_mask_good(loader, source_site, tmp_path):
+    shifted = write_site(tmp_path / "site", Scanner(brightness=(0.3, 0.2, 1.0, 0.6), noise=0.25), subjects=1, seed=2)
+    gains = {}
+    for site in (source_site, shifted):
+        for method in ("no_adap", "auto"):
+            run_bundle(method, dataset_dir=scan_path(site), output_dir=tmp_path / method, overwrite=True, **loader)
+        before, after = (dice(mask(tmp_path / m), voxels(scan_path(site, kind="labels"))) for m in ("no_adap", "auto"))
+        gains[site] = after - before
     assert report(tmp_path / "auto")["adapted"]
-    assert scores["auto"] > scores["no_adap"] + 0.03
+    assert gains[shifted] > 0.03
+    assert gains[source_site] > -0.02
 
 
 def test_reporting_runs_no_network_and_a_failed_picture_fails_no_subject(loader, site, tmp_path, monkeypatch):

@@ -32,6 +32,11 @@ class VoxelSet:
     def plane(self) -> int:
         return math.prod(self.shape[1:])
 
+    @property
+    def slices(self) -> slice:
+        """Those that a set that is not empty spans."""
+        return slice(int(self.index[0]) // self.plane, int(self.index[-1]) // self.plane + 1)
+
     def coordinates(self) -> tuple[np.ndarray, ...]:
         lines = self.index // self.shape[2]
         slices = lines // self.shape[1]

@@ -23,6 +23,10 @@ class NotFiniteError(ArithmeticError):
     """The network gave NaN or infinity."""
 
 
+class TooLargeError(MemoryError):
+    """The prediction would list more voxels than its caller has room for."""
+
+
 @dataclass
 class _Slab:
     box: Box
@@ -31,8 +35,10 @@ class _Slab:
     near: dict[int, np.ndarray]  # by class, where it is possible
 
 
-def collect(sweeps: Iterable[Iterable[Slab]], shape: tuple[int, ...], classes: int, *, overlapping: bool) -> Prediction:
-    """From the sweeps of `Tiles`, for a number of foreground classes."""
+def collect(
+    sweeps: Iterable[Iterable[Slab]], shape: tuple[int, ...], classes: int, *, overlapping: bool, room: float
+) -> Prediction:
+    """From the sweeps of `Tiles`, for a number of foreground classes. It may list `room` voxels."""
     floor = math.log(FLOORS[(classes + 1) * math.prod(shape) > SMALL])
     most = math.inf if overlapping else max(CROWD, 2 * SMALL / math.prod(shape))
     found: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {k: [] for k in range(1, classes + 1)}
@@ -46,8 +52,23 @@ def collect(sweeps: Iterable[Iterable[Slab]], shape: tuple[int, ...], classes: i
                     found[k].append(
                         (VoxelSet.from_box(shape, absolute(box, current.box), keep).index, logits.cpu().numpy()[keep])
                     )
+                    if (room := room - len(found[k][-1][0])) < 0:
+                        raise TooLargeError
             before, current = current, after
     return Prediction.of(shape, {k: _join(shape, found.pop(k)) for k in list(found)}, overlapping=overlapping)
+
+
+def slab_masks(slab: Slab, shape: tuple[int, ...], *, overlapping: bool) -> dict[int, VoxelSet]:
+    """The mask of each class that a slab holds."""
+    box, logits = slab
+    if not logits.sum().isfinite():
+        raise NotFiniteError
+    if overlapping:
+        masks = dict(enumerate((logits > 0).cpu().numpy().swapaxes(0, 1), 1))
+    else:
+        labels = logits.max(1).indices.cpu().numpy()  # `max` is several times faster than `argmax` on the CPU
+        masks = {k: labels == k for k in np.flatnonzero(np.bincount(labels.ravel())).tolist() if k}
+    return {k: VoxelSet.from_box(shape, box, mask) for k, mask in masks.items() if mask.any()}
 
 
 def _measure(box: Box, logits: Tensor, floor: float, overlapping: bool) -> _Slab:

@@ -2,6 +2,8 @@
 
 import copy
 import itertools
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,14 +13,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..data.geometry import neighbours
+from ..data.voxel_set import VoxelSet
 from ..models.prediction import Prediction, activate
 from ..models.segmenter import ModelCard, Segmenter
 from ..shape import Box
-from .collect import collect
+from .collect import collect, slab_masks
 from .norms import batch_norms, keep_layout, mixing_statistics
 from .precision import channels_last, forward, plain
 from .scan import Scan
-from .tiles import Tiles
+from .tiles import Slab, Tiles
 from .views import View
 
 STATISTICS_WINDOWS = 32  # spread over the scan, from which BatchNorm takes the subject's statistics
@@ -89,24 +92,15 @@ class Runner:
         weights = weights[_inside(shape, size)].contiguous().to(self.scan.slices.device)
         return Tiles(shape, size, starts, weights, tiling.batch)
 
-    @torch.no_grad()
-    def predict(self, view: View | None = None, only: np.ndarray | None = None) -> Prediction:
-        """Of the scan, or of a view of it. With `only`, just the windows that touch those slices are predicted."""
-        windows = [w for w in self.tiles.windows if only is None or only[w[0]].any()]
-        first = None if self.card.structures else self._mean_logits(windows[:1], view)  # to learn the classes
-        channels = len(self.card.structures) + (not self.card.overlapping) if first is None else first.shape[2]
-        overlapping, known = self.card.overlapping or channels == 1, [] if first is None else [first]
+    def predict(self, view: View | None = None, room: float = math.inf) -> Prediction:
+        """Of the scan, or of a view of it. Past `room` listed voxels, it raises a `TooLargeError`."""
+        sweeps, classes, overlapping = self._sweeps(self.tiles.windows, view)
+        return collect(sweeps, self.scan.shape, classes, overlapping=overlapping, room=room)
 
-        def logits(batch: list[Box]) -> Tensor:
-            if known and batch == windows[:1]:  # a whole volume is not predicted twice
-                return known.pop()
-            result = self._mean_logits(batch, view)
-            self.card.named(result.shape[2] - (not overlapping))
-            return result
-
-        del first
-        sweeps = (self.tiles.sweep(part, windows, channels, logits) for part in self.tiles.parts(channels))
-        return collect(sweeps, self.scan.shape, channels - (not overlapping), overlapping=overlapping)
+    def masks(self, view: View, only: np.ndarray) -> Iterator[dict[int, VoxelSet]]:
+        """The classes' masks in a view, piece by piece, from just the windows that touch some slices."""
+        sweeps, _, overlapping = self._sweeps([w for w in self.tiles.windows if only[w[0]].any()], view)
+        return (slab_masks(slab, self.scan.shape, overlapping=overlapping) for sweep in sweeps for slab in sweep)
 
     def probabilities(self, windows: list[Box], view: View | None = None, flip: Flip = (), stride: int = 1) -> Tensor:
         """(slices, K, rows, columns), background first, with a gradient, at every `stride`-th row and column.
@@ -144,6 +138,22 @@ class Runner:
             images.append(view(stack, rows, columns) if view else stack[..., rows, columns])
         return torch.stack(images)
 
+    def _sweeps(self, windows: list[Box], view: View | None) -> tuple[Iterator[Iterator[Slab]], int, bool]:
+        """With the number of foreground classes, and whether they overlap. Where the card does not say, a pass does."""
+        known = [] if self.card.structures else [self._mean_logits(windows[:1], view)]
+        channels = known[0].shape[2] if known else len(self.card.structures) + (not self.card.overlapping)
+        overlapping = self.card.overlapping or channels == 1
+
+        def logits(batch: list[Box]) -> Tensor:
+            first = known.pop() if known else None  # a whole volume is not predicted twice
+            result = first if first is not None and batch == windows[:1] else self._mean_logits(batch, view)
+            self.card.named(result.shape[2] - (not overlapping))
+            return result
+
+        sweeps = (self.tiles.sweep(part, windows, channels, logits) for part in self.tiles.parts(channels))
+        return sweeps, channels - (not overlapping), overlapping
+
+    @torch.no_grad()
     def _mean_logits(self, windows: list[Box], view: View | None) -> Tensor:
         images = self.images(windows, view)
         passes = (self._logits(network, images, flip) for network in self.networks for flip in self.flips)

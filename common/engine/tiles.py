@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from ..shape import Box, box_shape, relative, shared
 
 BATCH_VALUES = 2**25  # most logits from one pass
 SLAB_VALUES = 2**24  # most that are handed on at once
+ADDED_SLICES = 32  # at a time, since sums in another dtype than the logits take a copy
 SUMS_BYTES, SUMS_BYTES_PER_CLASS = 3 * 2**28, 11 * 2**20  # past this the plane is done in parts, which repeats windows
 
 Slab = tuple[Box, Tensor]  # a place, and its (slices, K, rows, columns) logits
@@ -76,40 +78,55 @@ class Tiles:
         """
         windows = [window for window in windows if shared(window[1:], part)]
         depth = max(1, SLAB_VALUES // (classes * math.prod(box_shape(part))))
-        run: list[tuple[int, Tensor]] = []
-        for n, logits in self._slices(part, windows, classes, predict):
-            if run and (len(run) == depth or run[-1][0] != n - 1):
-                yield _slab(run, part)
-                run = []
-            run.append((n, logits))
-        if run:
-            yield _slab(run, part)
-
-    def _slices(
-        self, part: Box, windows: list[Box], classes: int, predict: Callable[[list[Box]], Tensor]
-    ) -> Iterator[tuple[int, Tensor]]:
-        sums: dict[int, Tensor] = {}  # by slice: the weighted logits, then the weights
+        sums: _Sums | None = None
         for batch in self.batches(windows, classes):
             for window, logits in zip(batch, predict(batch), strict=True):
-                yield from _finished(sums, window[0].start)
-                both = shared(window[1:], part) or ()
-                (y, x), (rows, columns) = relative(both, window[1:]), relative(both, part)
-                for n, values, weights in zip(
-                    itertools.count(window[0].start), logits[..., y, x], self.weights[:, y, x]
-                ):
-                    if n not in sums:
-                        sums[n] = weights.new_zeros(len(values) + 1, *box_shape(part))
-                    sums[n][:-1, rows, columns].add_(values * weights)
-                    sums[n][-1, rows, columns].add_(weights)
-            del logits, values
-        yield from _finished(sums, self.shape[0])
+                sums = sums or _Sums(min(self.shape[0], self.extent[0] + depth - 1), part, logits, self.weights)
+                yield from sums.make_room(window[0], depth)
+                sums.add(window, logits)
+            del logits
+        yield from sums.make_room(slice(self.shape[0] + 1, None), depth) if sums else ()
 
 
-def _finished(sums: dict[int, Tensor], before: int) -> Iterator[tuple[int, Tensor]]:
-    for n in sorted(n for n in sums if n < before):
-        total = sums.pop(n)
-        yield n, total[:-1].div_(total[-1])
+class _Sums:
+    """A ring of slices, which holds those from `first` up to `stop`. One allocation, which goes back to the system."""
 
+    def __init__(self, depth: int, part: Box, like: Tensor, weights: Tensor) -> None:
+        order = sorted(
+            range(4), key=like.stride, reverse=True
+        )  # the logits' own, or adding them is several times slower
+        options: dict[str, Any] = {"dtype": weights.dtype, "device": weights.device}
+        self.logits, self.total = (
+            torch.empty_permuted((depth, channels, *box_shape(part)), order, **options).zero_()
+            for channels in (like.shape[1], 1)
+        )
+        self.weights = torch.empty_permuted(weights[:, None].shape, order, **options).copy_(weights[:, None])
+        self.part, self.first, self.stop = part, 0, 0
 
-def _slab(run: list[tuple[int, Tensor]], part: Box) -> Slab:
-    return (slice(run[0][0], run[-1][0] + 1), *part), torch.stack([logits for _, logits in run]).float()
+    def add(self, window: Box, logits: Tensor) -> None:
+        both = shared(window[1:], self.part) or ()
+        (y, x), (rows, columns) = relative(both, window[1:]), relative(both, self.part)
+        for span, ring in self._runs(window[0].start, window[0].stop, ADDED_SLICES):
+            (z,) = relative((span,), window[:1])
+            self.logits[ring, :, rows, columns].addcmul_(logits[z, :, y, x], self.weights[z, :, y, x])
+            self.total[ring, :, rows, columns].add_(self.weights[z, :, y, x])
+        self.stop = window[0].stop
+
+    def make_room(self, slices: slice, depth: int) -> Iterator[Slab]:
+        """Hand on the slices before these, if these would not fit beside them or do not follow on."""
+        if slices.start <= self.stop and slices.stop - self.first <= len(self.logits):
+            return
+        for span, ring in self._runs(self.first, min(slices.start, self.stop), depth):
+            mean = self.logits[ring].div_(self.total[ring])
+            yield (span, *self.part), mean.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
+            mean.zero_()
+            self.total[ring] = 0
+        self.first = slices.start
+
+    def _runs(self, first: int, stop: int, most: int) -> Iterator[tuple[slice, slice]]:
+        """Runs of slices, each with its place in the ring."""
+        while first < stop:
+            place = first % len(self.logits)
+            count = min(stop - first, most, len(self.logits) - place)
+            yield slice(first, first + count), slice(place, place + count)
+            first += count

@@ -127,35 +127,3 @@ tables:
       ssda_minus: *finetuned
       Global loss alone: {<<: *finetuned, model: global_only}
       Plain fine-tuning: {<<: *finetuned, model: plain}
-
-  - title: A third party's 3D InstanceNorm network
-    text: |
-      MONAI's default UNet with a sliding window, trained on RUNMC for 1,200 steps with stock MONAI code
-      (`tests/benchmarks/stock.py`), and used through `--source_bundle`. The priors file is measured on its training labels.
-      Entropy alone shrinks this network's masks, and nothing rescues it on BIDMC.
-    cohorts: [HK, BIDMC, UCL]
-    detail: false
-    rows:
-      NoAdap: &unet {bundle: no_adap, source_bundle: "{output_dir}/stock/unet_instance_softmax"}
-      tent: {<<: *unet, bundle: tent}
-      ttas_rc: {<<: *unet, bundle: ttas_rc}
-      auto: {<<: *unet, bundle: auto}
-      ttas_rc, priors file: &unet_priors {<<: *unet, bundle: ttas_rc, priors: "{output_dir}/stock/unet_instance_softmax.json"}
-      auto, priors file: {<<: *unet_priors, bundle: auto}
-
-  - title: A third party's 3D GroupNorm sigmoid network
-    text: |
-      MONAI's SegResNet with a sliding window, trained on bSSFP in the same way. Its three outputs overlap: the left heart
-      holds the left ventricle.
-    cohorts: [LGE]
-    detail: false
-    rows:
-      NoAdap: &sigmoid
-        bundle: no_adap
-        source_bundle: "{output_dir}/stock/segresnet_group_sigmoid"
-        label_codes: {left heart: [200, 500], left ventricle: 500, right ventricle: 600}
-      tent: {<<: *sigmoid, bundle: tent}
-      ttas_rc: {<<: *sigmoid, bundle: ttas_rc}
-      auto: {<<: *sigmoid, bundle: auto}
-      ttas_rc, priors file: &sigmoid_priors {<<: *sigmoid, bundle: ttas_rc, priors: "{output_dir}/stock/segresnet_group_sigmoid.json"}
-      auto, priors file: {<<: *sigmoid_priors, bundle: auto}

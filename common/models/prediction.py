@@ -1,7 +1,7 @@
 """What a model makes of a scan, in a form whose size follows the anatomy and not classes × voxels."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -14,6 +14,7 @@ from ..data.voxel_set import VoxelSet
 from ..shape import Box, box_shape
 
 NEVER = -30.0  # the logit of a class where it is not listed
+CHUNK_VOXELS = 2**20
 
 
 class Odds(NamedTuple):
@@ -34,7 +35,7 @@ class Region:
 
     @cached_property
     def mask(self) -> VoxelSet:
-        return self.voxels[self.wins]
+        return self.voxels if self.wins.all() else self.voxels[self.wins]
 
     def logits_in(self, box: Box) -> np.ndarray:
         return self.voxels.paint(np.full(box_shape(box), NEVER, np.float32), box, self.logits)
@@ -59,19 +60,19 @@ class Prediction:
                 for k, (voxels, logits) in odds.items()
             }
             return cls(shape, regions, overlapping)
-        best, winner = np.zeros(math.prod(shape), np.float32), np.zeros(math.prod(shape), np.min_scalar_type(len(odds)))
-        for k, (voxels, logits) in odds.items():
-            leads = logits > best[voxels.index]
-            best[voxels.index[leads]], winner[voxels.index[leads]] = logits[leads], k
-        total = np.negative(best)
-        np.exp(total, out=total)
-        for voxels, logits in odds.values():
-            total[voxels.index] += np.exp(logits - best[voxels.index])
-        regions = {}
-        for k, (voxels, logits) in odds.items():
-            probs = torch.from_numpy(np.exp(logits - best[voxels.index]) / total[voxels.index]).half().numpy()
-            regions[k] = Region(voxels, logits, probs, winner[voxels.index] == k)
+        regions = {
+            k: Region(voxels, logits, np.empty(len(logits), np.float16), np.empty(len(logits), bool))
+            for k, (voxels, logits) in odds.items()
+        }
+        depth = max(1, CHUNK_VOXELS // (plane := math.prod(shape[1:])))
+        for first in range(0, shape[0], depth):
+            _softmax(regions.values(), slice(first, min(first + depth, shape[0])), plane)
         return cls(shape, regions, overlapping)
+
+    @property
+    def size(self) -> int:
+        """The voxels that it lists."""
+        return sum(len(region.voxels) for region in self.regions.values())
 
     @property
     def masks(self) -> dict[int, VoxelSet]:
@@ -97,6 +98,27 @@ class Prediction:
         }
         del lead
         return Prediction.of(self.shape, merged, overlapping=self.overlapping)
+
+
+def _softmax(regions: Iterable[Region], slices: slice, plane: int) -> None:
+    """Fill in the probabilities and the masks on some slices."""
+    parts = [(region, region.voxels.within(slices)) for region in regions]
+    listed = [
+        (r, part, r.voxels.index[part].astype(np.intp) - slices.start * plane)
+        for r, part in parts
+        if part.stop > part.start
+    ]
+    best = np.zeros((slices.stop - slices.start) * plane, np.float32)
+    for region, part, index in listed:
+        best[index] = np.maximum(best[index], region.logits[part])
+    total, free = np.exp(-best), best > 0
+    for region, part, index in listed:
+        total[index] += np.exp(region.logits[part] - best[index])
+    for region, part, index in listed:
+        behind = region.logits[part] - best[index]
+        torch.from_numpy(region.probs[part]).copy_(torch.from_numpy(np.exp(behind) / total[index]))
+        region.wins[part] = wins = (behind == 0) & free[index]
+        free[index[wins]] = False  # of two that tie, the first
 
 
 def activate(logits: Tensor, dim: int, *, overlapping: bool) -> Tensor:

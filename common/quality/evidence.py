@@ -1,6 +1,7 @@
 """Label-free evidence, from 0 to 1, for one class's mask."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,17 +41,20 @@ def look_again(runner: Runner, prediction: Prediction) -> SecondLook:
     for mask in masks.values():
         if only[held := np.flatnonzero(mask.sections[0])].sum() < SAMPLED[1]:
             only[held[:: max(1, len(held) // SAMPLED[1])]] = True
-    seen = runner.first().predict(SECOND_VIEW, only).masks
-    sources = SECOND_VIEW.sources(*plane)
+    sources, seen, both = SECOND_VIEW.sources(*plane), Counter[int](), Counter[int]()
+    for pieces in runner.first().masks(SECOND_VIEW, only):
+        for k, piece in pieces.items():
+            pixels, near = piece.index % piece.plane, masks[k][masks[k].within(piece.slices)]
+            seen[k] += len(piece)
+            both[k] += int(np.count_nonzero(near.holds(piece.index - pixels + sources[pixels])))
     copies, agreement = np.bincount(sources, minlength=len(sources)), {}
     for k, mask in masks.items():
-        expected = copies[mask.index[only[mask.index // mask.plane]] % mask.plane].sum()
-        pixels = seen[k].index % mask.plane
-        both = np.count_nonzero(mask.holds(seen[k].index - pixels + sources[pixels]))
-        hidden = len(mask) and expected < len(mask) * only.mean() / 4  # then there is no evidence either way
-        agreement[k] = 1.0 if hidden and not len(seen[k]) else 2 * both / max(expected + len(seen[k]), 1)
+        looked = mask.index[np.repeat(only, mask.sections[0])]
+        expected = int(copies[looked % mask.plane].sum())
+        hidden = expected < len(looked) / 4 and not seen[k]  # then there is no evidence either way
+        agreement[k] = 1.0 if hidden else 2 * both[k] / max(expected + seen[k], 1)
     voxel = math.prod(runner.scan.spacing) / 1000 / only.mean()
-    return SecondLook(agreement, {k: voxel * len(mask) for k, mask in seen.items()})
+    return SecondLook(agreement, {k: voxel * seen[k] for k in masks})
 
 
 def confidence(region: Region) -> float:

@@ -8,7 +8,9 @@ from dataclasses import replace
 from unittest.mock import patch
 
 import torch
+from ignite.engine import Events
 
+import common
 from common.catalog import BUNDLES
 from common.engine.profiles import PROFILES
 from common.engine.runner import Runner

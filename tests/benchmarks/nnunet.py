@@ -1,12 +1,15 @@
-"""The tables of docs/nnunet.md that `compare` does not write.
+"""The tables of docs/nnunet.md.
 
-    python -m tests.benchmarks.nnunet DATA MODELS WORK [--only agreement,ensembles]
+    python -m tests.benchmarks.nnunet DATA MODELS WORK [--only gains,ensembles,agreement]
 
 DATA holds the cohorts of docs/results.md, and MODELS a prostate and an abdomen nnU-Net.
 """
 
+import hashlib
 import io
+import itertools
 import json
+import math
 import tempfile
 from contextlib import redirect_stdout
 from dataclasses import replace
@@ -20,6 +23,7 @@ from monai.utils import ensure_tuple
 from common import AdaptationInferer, load_model
 from common.catalog import run_bundle
 from common.engine.loop import History
+from common.engine.runner import Runner
 
 from .. import nnunet
 from ..support import dice, mask, rows
@@ -54,9 +58,31 @@ def two_folds(data, models, work):
     return next(folder.iterdir())
 
 
+def score(data, label, method="ttas_rc", step=AdaptationInferer._adapt, **settings):
+    """A row of mean Dice, and each subject's. Only `ttas_rc` reads the tags."""
+    scores = []
+    for site in (data / "prostate" / f"{cohort}_test" for cohort in SHIFTED):
+        with tempfile.TemporaryDirectory() as out, redirect_stdout(io.StringIO()):
+            with patch.object(AdaptationInferer, "_adapt", step):
+                run_bundle(
+                    method, dataset_dir=site, labels_dir=site, output_dir=out, html=False, tags="labels", **settings
+                )
+            scores.append([100 * float(row["dice"]) for row in rows(Path(out, "metrics.csv"))])
+    means = list(map(np.mean, scores))
+    return [label, *(f"{value:.1f}" for value in (*means, np.mean(means)))], np.concatenate(scores)
+
+
+def gains(data, models, work):
+    head("The prostate model under a shift", "Method", *map(str.upper, SHIFTED), "Mean", "Harmed", "Worst loss")
+    baseline = None
+    for method in ("no_adap", "auto", "ttas_rc", "tent"):
+        cells, scores = score(data, f"`{method}`", method, checkpoint=next((models / "prostate").iterdir()))
+        lost = (baseline := scores if baseline is None else baseline) - scores
+        line(*cells, f"{(lost > 3).sum()} of {len(lost)}", f"{max(lost.max(), 0):.1f}")
+
+
 def ensembles(data, models, work):
-    adapt = AdaptationInferer._adapt
-    count = iter(range(10**6))
+    adapt, count = AdaptationInferer._adapt, itertools.count()
 
     def first_fold(self, *arguments):
         return History() if next(count) % 2 else adapt(self, *arguments)
@@ -64,32 +90,31 @@ def ensembles(data, models, work):
     def unflipped(self, runner, *arguments):
         return adapt(self, replace(runner, flips=[()]), *arguments)
 
-    def score(label, method="ttas_rc", step=adapt, **settings):
-        scores = []
-        for site in (data / "prostate" / f"{cohort}_test" for cohort in SHIFTED):
-            with tempfile.TemporaryDirectory() as out, redirect_stdout(io.StringIO()):
-                with patch.object(AdaptationInferer, "_adapt", step):
-                    run_bundle(
-                        method, dataset_dir=site, labels_dir=site, output_dir=out, html=False, tags="labels", **settings
-                    )
-                scores.append(100 * float(rows(Path(out, "metrics_summary.csv"))[-1]["dice"]))
-        line(label, *(f"{value:.1f}" for value in (*scores, np.mean(scores))))
-
     one, two = {"checkpoint": next((models / "prostate").iterdir())}, {"checkpoint": two_folds(data, models, work)}
-    head("Folds and mirroring", "Run", *map(str.upper, SHIFTED), "Mean")
-    score("Two folds, not adapted", "no_adap", **two)
-    score("Two folds, each adapted", **two)
-    score("Two folds, the first adapted", step=first_fold, **two)
-    score("The first fold alone, adapted", **one, mirroring=False)
-    score("Mirrored, adapted on each flip in turn", **one)
-    score("Mirrored, adapted unflipped", step=unflipped, **one)
+    head("`ttas_rc` with folds and mirroring", "Run", *map(str.upper, SHIFTED), "Mean")
+    for label, settings in {
+        "Mirrored, adapted unflipped": one | {"step": unflipped},
+        "Not mirrored, adapted": one | {"mirroring": False},
+        "Two folds, not adapted": two | {"method": "no_adap"},
+        "Two folds, the first adapted": two | {"step": first_fold},
+        "Two folds, each adapted": two,
+    }.items():
+        line(*score(data, label, **settings)[0])
 
 
-def main(data, models, work, only=("agreement", "ensembles")):
-    for part in ensure_tuple(only):
-        {"agreement": agreement, "ensembles": ensembles, "two_folds": two_folds}[part](
-            Path(data), Path(models), Path(work)
-        )
+def main(data, models, work, only=("gains", "ensembles", "agreement")):
+    predict, known = Runner.predict, {}
+
+    def once(self, view=None, room=math.inf):
+        """Every row starts from the same unadapted float32 prediction, which takes most of its time."""
+        if self.tuned or view:
+            return predict(self, view, room)
+        key = hashlib.sha256(self.scan.slices.numpy()).digest(), len(self.networks), len(self.flips)
+        return known[key] if key in known else known.setdefault(key, predict(self))
+
+    with patch.object(Runner, "predict", once):
+        for part in ensure_tuple(only):
+            {"gains": gains, "ensembles": ensembles, "agreement": agreement}[part](Path(data), Path(models), Path(work))
 
 
 if __name__ == "__main__":

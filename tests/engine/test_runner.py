@@ -65,7 +65,7 @@ def test_the_restored_mask_is_that_of_the_dense_logits(seed, as_logits, cramped,
     rng = np.random.default_rng(seed)
     logits, shape = blobs(rng, 6, (20, 24, 16)), tuple(rng.integers(12, 50, 3).tolist())
     prediction = SourceInferer().infer(logits[None], Given(1, 1, 1)).prediction
-    assert sum(len(region.voxels) for region in prediction.regions.values()) < 0.5 * logits[1:].numel()
+    assert prediction.size < 0.5 * logits[1:].numel()
     to_grid = resized(whole(shape), logits.shape[1:])
     placement = Placement(
         shape=shape, affine=np.eye(4), grid=(20, 24, 16), to_grid=to_grid, across=2, kept=whole(shape)
@@ -80,7 +80,7 @@ def test_noise_in_a_huge_scan_keeps_its_mask_and_at_most_one_class_a_voxel(cramp
     logits = torch.randn(1, 30, 20, 20, 12, generator=torch.Generator().manual_seed(0))
     model = ThirdParty(Given(1, 1, 1), inferer=SlidingWindowInferer(8))
     prediction = SourceInferer().infer(logits, model).prediction
-    assert sum(len(region.voxels) for region in prediction.regions.values()) <= 20 * 20 * 12
+    assert prediction.size <= 20 * 20 * 12
     assert torch.equal(SourceInferer()(logits, model).as_tensor().argmax(1), logits.argmax(1))
 
 

@@ -41,12 +41,15 @@ CHAINS = {  # pre-processing, and post-processing
     "logits inverted": (SPACED, [invert(False), ARGMAX]),
     "cleaned, then inverted": (SPACED, [ARGMAX, LARGEST, invert(True)]),
     "inverted, then cleaned": (SPACED, [SOFTMAX, invert(False), ARGMAX, LARGEST, step("FillHolesd")]),
-    "recoded": (SPACED, [SOFTMAX, invert(False), ARGMAX, step("MapLabelValued", orig_labels=[1, 2, 3], target_labels=[500, 7, 7])]),
+    "recoded": (
+        SPACED,
+        [SOFTMAX, invert(False), ARGMAX, step("MapLabelValued", orig_labels=[1, 2, 3], target_labels=[500, 7, 7])],
+    ),
     "smoothed": (SPACED, [SOFTMAX, step("GaussianSmoothd", sigma=0.6), invert(False), ARGMAX]),
-    "transposed": ([*LOAD, step("Transposed", "image", indices=[0, 3, 1, 2]), SPACED[-1]], [SOFTMAX, invert(False), ARGMAX]),
-    "cropped": ([*SPACED, step("CenterSpatialCropd", "image", roi_size=[30, 60, 9])], [SOFTMAX, invert(False), ARGMAX]),
-    "resized": ([*LOAD, step("Resized", "image", spatial_size=[40, 50, 20], mode="trilinear"), SPACED[-1]], [SOFTMAX, invert(False), ARGMAX]),
-}  # fmt: skip
+    "transposed": ([*LOAD, step("Transposed", "image", indices=[0, 3, 1, 2]), SPACED[-1]], USUAL),
+    "cropped": ([*SPACED, step("CenterSpatialCropd", "image", roi_size=[30, 60, 9])], USUAL),
+    "resized": ([*LOAD, step("Resized", "image", spatial_size=[40, 50, 20], mode="trilinear"), SPACED[-1]], USUAL),
+}
 
 
 def bundle(folder, before=SPACED, after=USUAL, **changes):

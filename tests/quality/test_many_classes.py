@@ -54,8 +54,7 @@ def test_a_perfect_rib_stays_perfect_while_another_class_is_adapted():
 
 def test_a_predictions_size_follows_the_anatomy_and_not_the_classes():
     for count in (4, 40):
-        regions = run("no_adap", organs(count))[2].prediction.regions.values()
-        assert sum(len(region.voxels) for region in regions) < 0.02 * 105 * organs(count).size
+        assert run("no_adap", organs(count))[2].prediction.size < 0.02 * 105 * organs(count).size
 
 
 def verdict(masks, structures, glimpsed=0.0):

@@ -45,7 +45,7 @@ class Candidate:
             return case.model.vae is not None
         return self.zoom != 1 or self.power != 1 or bool(self.statistics and batch_norms(case.runner.networks[0]))
 
-    def predict(self, case: Case, number: int, *, tuned: bool) -> Prediction:
+    def predict(self, case: Case, number: int, *, tuned: bool, room: float) -> Prediction:
         """Candidates of different `number` take the model's folds and flips in turn."""
         slices = case.scan.slices if self.power == 1 else gamma(case.scan.slices, self.power)
         view = None if self.zoom == 1 else View(zoom=self.zoom)
@@ -55,7 +55,7 @@ class Candidate:
             slices, _ = find_clones(case.model.vae, slices, distance=ssim_distance, search=search, handlers=(), seed=0)
         runner = case.runner.single(number, tuned=tuned).showing(slices)
         runner.mix_statistics(self.statistics, view)
-        prediction = runner.predict(view)
+        prediction = runner.predict(view, room)
         if self.zoom == 1:
             return prediction
         shape, overlapping = prediction.shape, prediction.overlapping

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.collect import NotFiniteError
+from ...engine.collect import NotFiniteError, TooLargeError
 from ...engine.loop import Handler, History
 from ...engine.profiles import Profile
 from ...models.prediction import Odds, Prediction
@@ -31,6 +31,7 @@ CREDIBLE = 0.25  # an adapted class with less credibility may be invented, and i
 LOST = 0.15  # nor is one that lies elsewhere than the source's, unless that is trusted less than this
 MARGIN = 0.15  # nor is one that the judge puts this far below the source's, whose agreement is only with itself
 ROOM = 2**24  # voxels of all the classes that are adapted, and half as many as one's box may have: memory's limit
+MOST_VOXELS = 3 * ROOM  # that a prediction may list; beyond, it is no anatomy but noise, and is not worked on
 FIRST_LEAN, LAST_LEAN = 1.2, 0.6  # see `Refinement`
 SETTLED, SHAKY = 0.9, 0.65  # with no known shape to check it, the lean grows as trust in the source falls between these
 
@@ -122,7 +123,9 @@ class AutoInferer(SourceInferer):
         Then its neighbours may have to give way, so only a class that is halfway from settled to certain stays as it is.
         """
         masks, lacking = case.source.masks, missed(case.source, look, case.priors, case.scan)
-        if all(trust[k] >= self.settled for k in trust if len(masks[k]) or k in lacking):
+        if case.source.size > MOST_VOXELS or all(
+            trust[k] >= self.settled for k in trust if len(masks[k]) or k in lacking
+        ):
             return []
         unsure = sorted((k for k in trust if trust[k] < (1 + self.settled) / 2), key=trust.__getitem__)
         sizes = itertools.accumulate(len(case.source.regions[k].voxels) for k in unsure)
@@ -132,8 +135,8 @@ class AutoInferer(SourceInferer):
         jury = Jury(case, classes)
         jury.add(case.source, generated=False)
         for number, candidate in enumerate(c for c in self.candidates if c.suits(case)):
-            with contextlib.suppress(NotFiniteError):
-                prediction = candidate.predict(case, number + 1, tuned=self.profile.tuned)
+            with contextlib.suppress(NotFiniteError, TooLargeError):
+                prediction = candidate.predict(case, number + 1, tuned=self.profile.tuned, room=MOST_VOXELS)
                 if sum(len(prediction.regions[k].voxels) for k in classes) <= 1.5 * ROOM:
                     jury.add(prediction, generated=candidate.clone)
                 del prediction

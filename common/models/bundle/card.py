@@ -16,6 +16,7 @@ from ..prediction import Prediction, activate
 from ..restoration import Restoration
 from ..segmenter import ModelCard
 from ..tiling import Tiling
+from .config import Invert
 from .grid import Preprocessing
 from .postprocessing import Postprocessing
 
@@ -54,6 +55,9 @@ class BundleCard(ModelCard):
         rounding = self.postprocessing.plain_rounding()
         if rounding is None or self.outputs * max(map(math.prod, (placement.shape, placement.grid))) <= DENSE_VALUES:
             result = self._from_logits(prediction, placement)
+        elif all(isinstance(step, Invert) for step in self.postprocessing.steps[rounding + 1 :]):
+            nearest = self.postprocessing.nearest or self.postprocessing.inversion > rounding
+            return super().to_mask(prediction, replace(placement, nearest=(0, 1, 2) if nearest else ()))
         else:
             result = self._from_labels(prediction, placement, rounding)
         if result.shape[1:] != placement.shape:
@@ -64,7 +68,7 @@ class BundleCard(ModelCard):
             for k in self.painting_order(prediction):
                 mask[masks[k - 1]] = codes[k]
             return mask
-        values = result[0].numpy().round().astype(np.int32, copy=False)
+        values = result[0].round().int().numpy()
         if unknown := set(np.unique_values(values.ravel("K")).tolist()) - set(self.written):
             raise InputError(
                 f"source_bundle's postprocessing gives the value {min(unknown)}, which is none of its classes. It can "

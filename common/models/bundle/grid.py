@@ -90,13 +90,16 @@ class Preprocessing:
                 moves.append((transform, key, operations))
 
         volume, grid = data[key], tuple(data[key].shape[1:])
-        across = np.abs(to_grid[:3, slice_axis(affine, shape)]).argmax() if self.across is None else self.across
-        return volume.as_tensor().float(), BundlePlacement(
+        across = int(np.abs(to_grid[:3, slice_axis(affine, shape)]).argmax()) if self.across is None else self.across
+        # Slice by slice, as the inferer reads it, so that post-processing's copy of the scan is the same one.
+        laid_out = volume.as_tensor().float().movedim(1 + across, 0).contiguous().movedim(0, 1 + across)
+        data[key] = MetaTensor(laid_out).copy_meta_from(volume)
+        return laid_out, BundlePlacement(
             shape=shape,
             affine=affine,
             grid=grid,
             to_grid=to_grid,
-            across=int(across),
+            across=across,
             kept=_kept(to_grid, shape, grid),
             moves=moves,
             data=data,

@@ -54,6 +54,7 @@ class Plans:
         _allowed("preprocessor", self.entries["preprocessor_name"], ["DefaultPreprocessor"])
         for scheme in self.entries["normalization_schemes"]:
             _allowed("normalization", scheme, NORMALIZATIONS)
+        self.resampling("data")
         if self.resampling("probabilities")["order"] > 1:
             raise InputError("its plans resample probabilities with a spline, which is not supported. Set order to 1.")
         handling = library("nnunetv2.utilities.label_handling.label_handling")
