@@ -13,7 +13,7 @@ from common.catalog import METHODS, run_bundle
 from common.data.synthetic import TARGET, Scanner, write_site
 from common.reporting import writer
 
-from .support import FIRST, SMALL, dice, mask, report, scan_path, volume, voxels
+from .support import FIRST, SMALL, dice, mask, report, rows, scan_path, volume, voxels
 
 KINDS = ["ours", "ours in 3D", "nnU-Net", "sigmoid bundle"]
 STEPS = "train#trainer#epoch_length"
@@ -96,9 +96,10 @@ def test_auto_repairs_a_shift_and_leaves_a_good_mask_good(loader, source_site, t
     shifted = write_site(tmp_path / "site", Scanner(brightness=(0.3, 0.2, 1.0, 0.6), noise=0.25), subjects=1, seed=2)
     gains = {}
     for site in (source_site, shifted):
+        files = {"dataset_dir": scan_path(site), "labels_dir": site, "overwrite": True}
         for method in ("no_adap", "auto"):
-            run_bundle(method, dataset_dir=scan_path(site), output_dir=tmp_path / method, overwrite=True, **loader)
-        before, after = (dice(mask(tmp_path / m), voxels(scan_path(site, kind="labels"))) for m in ("no_adap", "auto"))
+            run_bundle(method, output_dir=tmp_path / method, **files, **loader)
+        before, after = (float(rows(tmp_path / m / "metrics_summary.csv")[-1]["dice"]) for m in ("no_adap", "auto"))
         gains[site] = after - before
     assert report(tmp_path / "auto")["adapted"]
     assert gains[shifted] > 0.03

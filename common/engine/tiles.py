@@ -92,9 +92,8 @@ class _Sums:
     """A ring of slices, which holds those from `first` up to `stop`. One allocation, which goes back to the system."""
 
     def __init__(self, depth: int, part: Box, like: Tensor, weights: Tensor) -> None:
-        order = sorted(
-            range(4), key=like.stride, reverse=True
-        )  # the logits' own, or adding them is several times slower
+        # Slice by slice, and within a slice as the logits are stored, or adding them is several times slower.
+        order = [0, *sorted((1, 2, 3), key=like.stride, reverse=True)]
         options: dict[str, Any] = {"dtype": weights.dtype, "device": weights.device}
         self.logits, self.total = (
             torch.empty_permuted((depth, channels, *box_shape(part)), order, **options).zero_()

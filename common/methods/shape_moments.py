@@ -64,11 +64,9 @@ class AdaptationInferer(SourceInferer):
             first = runner.predict()
         tagged = any(term.tagged for term in self.terms)
         targets, details = find_targets(first, case, tagged=tagged)
-        profile = (
-            self.profile
-            if runner.whole_slices
-            else replace(self.profile, stride=fitting_stride(first, self.profile.stride))
-        )
+        profile = self.profile
+        if not runner.whole_slices:
+            profile = replace(profile, stride=fitting_stride(first, profile.stride))
         if has_instance_norm(runner.networks[0]):
             profile = replace(profile, learning_rate=profile.learning_rate * profile.instance_rates[tagged])
         histories = [self._adapt(replace(runner, networks=[n]), first, targets, profile) for n in runner.networks]

@@ -24,14 +24,21 @@ CODES = np.array([0, 200, 500, 600], np.uint16)
 
 
 @pytest.fixture(scope="module")
-def models(tmp_path_factory, source_site, vae_checkpoint, finetuned_checkpoint):
+def models(tmp_path_factory, source_site, vae_checkpoint, finetuned_checkpoint, nnunet_folder):
     folder = tmp_path_factory.mktemp("label")
     models = make_app(folder)
     shutil.copytree(source_site / "images", folder / "coded" / "images")
     for path in (source_site / "labels").iterdir():
         save(folder / "coded" / "labels" / path.name, CODES[voxels(path)])
     run_bundle("no_adap", "train", dataset_dir=folder / "coded", output_dir=folder, epochs=3, **SMALL)
-    for name, method, checkpoint in [("coded", "ttas_rc", folder), ("untrained", "ssda_minus", vae_checkpoint)]:
+    with_vae = {"checkpoint": nnunet_folder, "dataset_dir": source_site, "output_dir": folder / "nnunet_vae"}
+    run_bundle("latent_clone", "train", epochs=1, **with_vae)
+    for name, method, checkpoint in [
+        ("coded", "ttas_rc", folder),
+        ("untrained", "ssda_minus", vae_checkpoint),
+        ("nnunet", "auto", nnunet_folder),
+        ("nnunet_untrained", "ssda_minus", folder / "nnunet_vae"),
+    ]:
         export(method, folder, checkpoint)
         (folder / method).rename(models / name)
     for method in METHODS:
@@ -148,6 +155,17 @@ def test_training_replaces_the_model_that_the_next_request_uses(label, models, s
     assert not np.array_equal(second, first)
     assert np.array_equal(second, command_line(folder, scan, tmp_path / "second"))
     assert [path.name for path in folder.glob("models/*.pt")] == ["model.pt"]
+
+
+def test_an_nnunet_is_served_and_fine_tuned(label, models, site, tmp_path):
+    scan, truth = scan_path(site), voxels(scan_path(site, kind="labels"))
+    report, image = infer(label, "nnunet", scan)
+    assert np.array_equal(image.dataobj, command_line(models / "nnunet", scan, tmp_path))
+    assert dice(np.asarray(image.dataobj), truth) > 0.7
+    assert report["label_names"].keys() >= report["classes"].keys() == {"wall", "cavity", "side"}
+    label.submit(SECOND, scan_path(site, SECOND, "labels"))
+    label.train("nnunet_untrained", max_epochs=1).raise_for_status()
+    assert dice(served(label, "nnunet_untrained", scan), truth) > 0.6
 
 
 def test_the_other_bundles_refuse_to_train_and_keep_their_model(label, models, site):

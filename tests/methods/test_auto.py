@@ -84,6 +84,13 @@ def test_only_a_one_piece_class_loses_its_small_component(one_piece):
     assert result[small].any() != one_piece
 
 
+@pytest.mark.parametrize(("sureness", "stays"), [(1.0, True), (0.7, False)])
+def test_of_a_class_of_unknown_shape_a_small_piece_stays_if_the_candidates_agree_on_it(sureness, stays):
+    large, small = ball((8, 12, 12), 6), ball((8, 30, 30), 3)
+    result = refined(large + sureness * small, noisy(large | small), Refinement(), lean=0, one_piece=None)
+    assert result[small].any() == stays
+
+
 def test_intensity_settles_what_the_candidates_dispute_and_adds_nothing_of_its_own():
     truth, twin = ball((8, 14, 14), 6), ball((8, 32, 32), 4)
     disputed = 0.45 * ball((8, 14, 14), 9) + 0.5 * ball((8, 14, 14), 4)

@@ -14,7 +14,7 @@ from torch import nn
 
 from common import InputError, load_network
 from common.catalog import BUNDLES, METHODS
-from common.models.bundle import card
+from common.models.bundle import card, grid
 
 from ..support import FIRST, dice, mask, report, save, scan_path, voxels
 from ..zoo import own_prediction, preprocessing, write_bundle
@@ -84,6 +84,7 @@ def run(segment, scan):
 def test_no_adap_gives_the_bundles_own_mask(chain, huge, run, scan, tmp_path, monkeypatch):
     if huge:
         monkeypatch.setattr(card, "DENSE_VALUES", 0)
+        monkeypatch.setattr(grid, "MONAI_VOXELS", 0)
     source = bundle(tmp_path, *CHAINS[chain])
     (theirs,), ours = own_prediction(source, scan), mask(run(source))
     assert len(np.unique(theirs)) > 2

@@ -52,6 +52,16 @@ def test_a_perfect_rib_stays_perfect_while_another_class_is_adapted():
     assert np.array_equal(found == 4, labels == 4)
 
 
+def test_a_rib_comes_through_every_step_of_auto_unharmed():
+    labels = np.zeros((24, 64, 64), np.uint8)
+    labels[12, 30:32, 6:58] = labels[5:7, 6:58, 40] = 1
+    auto = make_inferer("auto", steps=2)
+    auto.settled, auto.guard = 2, False
+    result = auto.infer(volume_of(labels), ThirdParty(Reader(1)))
+    assert result.report.details.adapted == ["class 1"]
+    assert np.array_equal(result.prediction.masks[1].dense(whole(labels.shape)), labels)
+
+
 def test_a_predictions_size_follows_the_anatomy_and_not_the_classes():
     for count in (4, 40):
         assert run("no_adap", organs(count))[2].prediction.size < 0.02 * 105 * organs(count).size

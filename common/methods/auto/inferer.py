@@ -90,10 +90,8 @@ class AutoInferer(SourceInferer):
             student.mix_statistics(SELF_TRAINING_STATISTICS)
             history = self_train(student, masks, profile=self.profile, handlers=self.handlers, seed=self.seed)
             learnt = student.predict()
-            stability, lessons = (
-                look_again(student, learnt).agreement,
-                {k: Testimony.of(learnt.regions[k]) for k in classes},
-            )
+            stability = look_again(student, learnt).agreement
+            lessons = {k: Testimony.of(learnt.regions[k]) for k in classes}
             del learnt, masks
             adapted = source.replacing(odds := self._refine(jury, looks, trust, LAST_LEAN, lessons))
 
@@ -120,12 +118,11 @@ class AutoInferer(SourceInferer):
     def _open_classes(self, trust: dict[int, float], look: SecondLook, case: Case) -> list[int]:
         """Those to adapt, least trusted first: none, unless one that is there or was missed is unsettled.
 
-        Then its neighbours may have to give way, so only a class that is halfway from settled to certain stays as it is.
+        Then its neighbours may have to give way, so a class stays as it is only if it is halfway to certain.
         """
         masks, lacking = case.source.masks, missed(case.source, look, case.priors, case.scan)
-        if case.source.size > MOST_VOXELS or all(
-            trust[k] >= self.settled for k in trust if len(masks[k]) or k in lacking
-        ):
+        settled = all(trust[k] >= self.settled for k in trust if len(masks[k]) or k in lacking)
+        if settled or case.source.size > MOST_VOXELS:
             return []
         unsure = sorted((k for k in trust if trust[k] < (1 + self.settled) / 2), key=trust.__getitem__)
         sizes = itertools.accumulate(len(case.source.regions[k].voxels) for k in unsure)

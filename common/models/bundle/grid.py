@@ -1,20 +1,23 @@
 """Take a scan through a bundle's own preprocessing, and keep track of where it ends up."""
 
 import copy
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from monai.data import MetaTensor
-from monai.transforms import InvertibleTransform, MapTransform, Transposed, convert_applied_interp_mode
+from monai.transforms import InvertibleTransform, MapTransform, Spacingd, Transposed, convert_applied_interp_mode
 from torch import Tensor
 
 from ...data.geometry import slice_axis
 from ...data.intensity import finite
 from ...data.placement import Placement
-from ...data.resampling import outline
+from ...data.resampling import outline, resample
 from ...errors import InputError, describe
+
+MONAI_VOXELS = 2**24  # up to which `Spacingd` resamples itself. It takes about 100 bytes for each
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,16 +25,19 @@ class BundlePlacement(Placement):
     """It can also go back by the bundle's own inverse transforms.
 
     Attributes:
-        moves: each transform that changed the grid, with the key that it changed and what it recorded.
+        moves: each transform that changed the grid, with the key that it changed and what it recorded; None if
+            the scan was too large for them.
         data: all that preprocessing left, which the bundle's post-processing may read.
         recorded: the affine that MONAI gives the volume. It takes no note of a `Transposed`.
     """
 
-    moves: list[tuple[Any, str, list[dict]]]
+    moves: list[tuple[Any, str, list[dict]]] | None
     data: dict[str, Any]
     recorded: Tensor
 
     def invert(self, values: Tensor, *, nearest: bool) -> Tensor:
+        if self.moves is None:
+            return replace(self, nearest=(0, 1, 2) if nearest else ()).to_file(values)
         history = copy.deepcopy([operation for _, _, operations in self.moves for operation in operations])
         history = convert_applied_interp_mode(history, mode="nearest", align_corners=None) if nearest else history
         values = MetaTensor(values, self.recorded, applied_operations=history)
@@ -65,11 +71,12 @@ class Preprocessing:
         for name, part in zip(self.keys, finite(voxels).chunk(len(self.keys)), strict=True):
             data |= {name: MetaTensor(part, torch.from_numpy(affine), dict(meta)), f"{name}_meta_dict": dict(meta)}
         del part
-        to_grid, moves = np.eye(4), []
+        to_grid, moves, large = np.eye(4), [], False
         for transform in self.transforms:
             size, before, count = data[key].shape[1:], data[key].affine.clone(), len(data[key].applied_operations)
             try:
-                data = dict(transform(data))
+                spaced = _space_large(transform, data) if isinstance(transform, Spacingd) else {}
+                data, large = data | spaced if spaced else dict(transform(data)), large or bool(spaced)
             except Exception as error:  # a bundle's transform can raise anything
                 name = type(transform).__name__
                 raise InputError(f"source_bundle's preprocessing fails on it, in {name}: {describe(error)}") from None
@@ -83,7 +90,8 @@ class Preprocessing:
                 step = np.eye(4)[[*(axis - 1 for axis in (transform.transform.indices or (0, 3, 2, 1))[1:]), 3]]
             if volume.shape[1:] != size or not np.allclose(step, np.eye(4)):
                 operations = volume.applied_operations[count:]
-                if not (operations and isinstance(transform, InvertibleTransform)) or _lost(step, transform):
+                invertible = spaced or (operations and isinstance(transform, InvertibleTransform))
+                if not invertible or _lost(step, transform):
                     name = type(transform).__name__
                     raise InputError(f"source_bundle's {name} changes the grid in a way that MONAI cannot invert.")
                 to_grid = step @ to_grid
@@ -101,10 +109,28 @@ class Preprocessing:
             to_grid=to_grid,
             across=across,
             kept=_kept(to_grid, shape, grid),
-            moves=moves,
+            moves=None if large else moves,
             data=data,
             recorded=volume.affine,
         )
+
+
+def _space_large(transform: Spacingd, data: dict[str, Any]) -> dict[str, MetaTensor]:
+    """What the transform makes of a large scan, interpolated an axis at a time; nothing for any other."""
+    keys = [str(key) for key in transform.keys if key in data]
+    places = [transform.keys.index(key) for key in keys]
+    if any(str(transform.padding_mode[n]) != "border" or transform.align_corners[n] for n in places):
+        return {}
+    stand_ins = {key: MetaTensor(data[key].as_tensor(), data[key].affine) for key in keys}
+    planned, spaced = transform(stand_ins, lazy=True), {}
+    for key, mode in zip(keys, (str(transform.mode[n]) for n in places), strict=True):
+        shape, affine = tuple(map(int, planned[key].peek_pending_shape())), planned[key].peek_pending_affine()
+        if mode not in ("bilinear", "nearest") or max(math.prod(shape), data[key][0].numel()) <= MONAI_VOXELS:
+            return {}
+        matrix = np.linalg.inv(data[key].affine.numpy()) @ affine.numpy()
+        values = resample(data[key].as_tensor().float(), matrix, shape, range(3 * (mode == "nearest")))
+        spaced[key] = MetaTensor(values, meta=data[key].meta | {"affine": affine})
+    return spaced
 
 
 def _lost(step: np.ndarray, transform: Any) -> bool:
