@@ -25,6 +25,9 @@ from .tiles import Slab, Tiles
 from .views import View
 
 STATISTICS_WINDOWS = 32  # spread over the scan, from which BatchNorm takes the subject's statistics
+# Up to here, each fold has sums of its own. nnU-Net's are float16, and round enough in a small scan's corners to show.
+APART_VALUES = 2**26
+FLIPPED_CLASSES = 16  # at a time, since a copy of one window's logits can take a gigabyte
 
 Flip = tuple[int, ...]  # of the network's spatial axes
 
@@ -109,7 +112,7 @@ class Runner:
         """
         images = self.images(windows)
         images = view(images.flatten(0, 1)).view_as(images) if view else images
-        logits = plain(self._logits(self.networks[0], images, flip).flatten(0, 1)[..., ::stride, ::stride])
+        logits = plain(self._logits(images, self.networks[0], flip).flatten(0, 1)[..., ::stride, ::stride])
         if overlapping := self.card.overlapping or logits.shape[1] == 1:
             logits = F.pad(logits, (0, 0, 0, 0, 1, 0))
         return activate(logits, 1, overlapping=overlapping)
@@ -123,7 +126,9 @@ class Runner:
             batches = list(self.tiles.batches([windows[n] for n in chosen], len(self.card.codes)))
             with mixing_statistics(network, share):
                 for n in range(len(batches)):  # each batch is spread over the scan too
-                    self._logits(network, self.images([windows[m] for m in chosen[n :: len(batches)]], view), ())
+                    self._flipped_logits(
+                        self.images([windows[m] for m in chosen[n :: len(batches)]], view), network, ()
+                    )
 
     def images(self, windows: list[Box], view: View | None = None) -> Tensor:
         """(windows, slices, C, rows, columns). Each slice comes with its neighbours, if the model takes any."""
@@ -142,7 +147,11 @@ class Runner:
         """With the number of foreground classes, and whether they overlap. Where the card does not say, a pass does."""
         known = [] if self.card.structures else [self._mean_logits(windows[:1], view)]
         channels = known[0].shape[2] if known else len(self.card.structures) + (not self.card.overlapping)
-        overlapping = self.card.overlapping or channels == 1
+        overlapping, count = self.card.overlapping or channels == 1, len(self.networks)
+        if count > 1 and count * channels * math.prod(self.scan.shape) <= APART_VALUES:
+            each = [next(replace(self, networks=[network])._sweeps(windows, view)[0]) for network in self.networks]
+            mean = ((slabs[0][0], torch.stack([x for _, x in slabs]).mean(0)) for slabs in zip(*each, strict=True))
+            return iter([mean]), channels - (not overlapping), overlapping
 
         def logits(batch: list[Box]) -> Tensor:
             first = known.pop() if known else None  # a whole volume is not predicted twice
@@ -155,30 +164,38 @@ class Runner:
 
     @torch.no_grad()
     def _mean_logits(self, windows: list[Box], view: View | None) -> Tensor:
-        images = self.images(windows, view)
-        passes = (self._logits(network, images, flip) for network in self.networks for flip in self.flips)
-        total = next(passes).float()
-        if self.passes > 1:
-            for logits in passes:
-                total += logits
-                del logits
-            total /= self.passes
-        return total
+        images, passes = self.images(windows, view), itertools.product(self.networks, self.flips)
+        total = self._logits(images, *next(passes)).float()
+        for network, flip in passes:
+            logits = self._flipped_logits(images, network, flip)
+            for first in range(0, logits.shape[1], FLIPPED_CLASSES):
+                some = slice(first, first + FLIPPED_CLASSES)
+                total[:, :, some] += self._as_windows(logits[:, some], flip)
+            del logits
+        return total.div_(self.passes) if self.passes > 1 else total
 
-    def _logits(self, network: nn.Module, images: Tensor, flip: Flip) -> Tensor:
+    def _logits(self, images: Tensor, network: nn.Module, flip: Flip) -> Tensor:
         """From `images` to (windows, slices, K, rows, columns)."""
-        size, across, axes = self.tiles.size, 2 + self.scan.placement.across, [2 + axis for axis in flip]
-        inside, inputs = _inside(self.tiles.extent, size), images.transpose(1, 2)
+        return self._as_windows(self._flipped_logits(images, network, flip), flip)
+
+    def _flipped_logits(self, images: Tensor, network: nn.Module, flip: Flip) -> Tensor:
+        """As the network gives them."""
+        size, inputs = self.tiles.size, images.transpose(1, 2)
         if size != self.tiles.extent:
-            margins = [
-                n for span, width in zip(inside[::-1], size[::-1], strict=True) for n in (span.start, width - span.stop)
-            ]
+            spans = zip(_inside(self.tiles.extent, size)[::-1], size[::-1], strict=True)
+            margins = [n for span, width in spans for n in (span.start, width - span.stop)]
             inputs = F.pad(inputs, margins, *self.card.tiling.padding)
-        inputs = (inputs[:, :, 0] if self.flat else inputs.movedim(2, across)).contiguous()
-        logits = forward(network, inputs.flip(axes) if flip else inputs, tuned=self.tuned)
-        logits = logits.flip(axes) if flip else logits
-        logits = logits[:, :, None] if self.flat else logits.movedim(across, 2)
-        return logits[..., inside[0], inside[1], inside[2]].transpose(1, 2)
+        inputs = (inputs[:, :, 0] if self.flat else inputs.movedim(2, 2 + self.scan.placement.across)).contiguous()
+        return forward(network, _flip(inputs, flip), tuned=self.tuned)
+
+    def _as_windows(self, logits: Tensor, flip: Flip) -> Tensor:
+        logits, (slices, rows, columns) = _flip(logits, flip), _inside(self.tiles.extent, self.tiles.size)
+        logits = logits[:, :, None] if self.flat else logits.movedim(2 + self.scan.placement.across, 2)
+        return logits[..., slices, rows, columns].transpose(1, 2)
+
+
+def _flip(windows: Tensor, flip: Flip) -> Tensor:
+    return windows.flip([2 + axis for axis in flip]) if flip else windows
 
 
 def _inside(shape: tuple[int, ...], size: tuple[int, ...]) -> Box:

@@ -21,6 +21,7 @@ class CohortEvaluator(SupervisedEvaluator):
     def __init__(self, device: Any, postprocessing: Callable, **kwargs: Any) -> None:
         super().__init__(as_device(device), decollate=False, **kwargs)
         self.postprocessing = postprocessing
+        self.said: set[str] = set()
         self.add_event_handler(Events.STARTED, lambda: vars(self.state).update(outcomes={}))
 
     def _iteration(self, engine: SupervisedEvaluator, batchdata: Any) -> dict:
@@ -33,12 +34,19 @@ class CohortEvaluator(SupervisedEvaluator):
                 self.state.output = self.postprocessing(data | {"pred": prediction})
                 self.fire_event(IterationEvents.MODEL_COMPLETED)
                 status = "done"
+                self._say(self.state.output["found"].placement.warnings)
             except Exception as failure:
                 status, error = "failed", describe(failure)
         data.clear()
         self.state.outcomes[subject] = {"status": status, "error": error}
         tqdm.write(f"[{self.state.iteration}/{self.state.epoch_length}] {subject}: {status}. {error}".rstrip())
         return {}  # so that this subject's volumes are freed before the next one's are made
+
+    def _say(self, warnings: list[str]) -> None:
+        """What preprocessing finds is seldom true of one scan alone, so it is printed, once, beside the reports."""
+        for warning in set(warnings) - self.said:
+            tqdm.write(f"Warning: {warning}")
+        self.said.update(warnings)
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         self.inferer.check(self.network)  # type: ignore[attr-defined]

@@ -97,6 +97,14 @@ def test_folds_and_mirroring_are_nnunets(folds, mirroring, nnunet_folder, scan, 
             run(nnunet_folder, scan)
 
 
+def test_untrained_folds_whose_classes_nearly_tie_give_nnunets_mask_too(cases, scan, run, tmp_path):
+    torch.manual_seed(1)
+    plans, dataset = nnunet.plan(tmp_path, cases)
+    folds = {n: nnunet.build(plans, dataset, "3d_fullres") for n in (0, 1)}
+    folder = nnunet.write_model(tmp_path, plans, dataset, "3d_fullres", folds, mirrors=(0, 1))
+    assert_same(mask(run(folder, scan)), nnunet.predict(folder, [scan], tmp_path / "theirs"))
+
+
 def test_a_transposed_plan_is_followed(folder, scan, run, tmp_path):
     edit(folder / "plans.json", lambda plans: plans.update(transpose_forward=[2, 0, 1], transpose_backward=[1, 2, 0]))
     nib.save(nib.load(scan).as_reoriented([[1, 1], [2, 1], [0, 1]]), scan)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from monai.losses import TverskyLoss
 from torch import Tensor
 
 from ...data.voxel_set import VoxelSet
@@ -31,6 +32,7 @@ def self_train(
         min(profile.batch_size, len(weights), len(next(tiles.batches(tiles.windows, len(masks))))) if runner.flat else 1
     )
     stride = int(np.ceil(np.sqrt(count * len(masks) * np.prod(tiles.extent) / MOST_VALUES)))
+    tversky = TverskyLoss(alpha=1 - MISS_WEIGHT, beta=MISS_WEIGHT, smooth_nr=0, smooth_dr=1, batch=True)
 
     def objective(_batch: None, _epoch: int) -> dict[str, Tensor]:
         slices = torch.multinomial(weights, count, generator=generator)
@@ -45,8 +47,7 @@ def self_train(
                 wanted[:, k - 1] = view(torch.from_numpy(part).to(device, torch.float32)[:, None], thinned, thinned)[
                     :, 0
                 ]
-        hits, predicted, true = (x.sum((0, 2, 3)) for x in (probs * wanted, probs, wanted))
-        return {"losses": 1 - (hits / (MISS_WEIGHT * true + (1 - MISS_WEIGHT) * predicted + 1)).mean()[None]}
+        return {"losses": tversky(probs, wanted)[None]}
 
     parameters = list(runner.networks[0].requires_grad_().parameters())
     return minimize(objective, parameters, itertools.repeat(None), profile=profile, handlers=handlers)

@@ -140,7 +140,7 @@ def _complete(
         return post, plain
     unrounded = results.shape[1] == outputs and not any(isinstance(step, AsDiscreted) for step in post.steps)
     if unrounded and (outputs > 1 or results.max() != 1 or post.probe(outputs, None).any()):
-        rounding = AsDiscreted(post.output, threshold=0.5 if activated or results.max() <= 1 else 0)
+        rounding = AsDiscreted(post.output, threshold=0.5 if activated or results.max() <= 1 else 1e-6)
         return replace(post, steps=[*post.steps, rounding if sigmoid else AsDiscreted(post.output, argmax=True)]), plain
     return post, results[:, 0].round().astype(int).tolist() if results.shape[1] == 1 else plain
 
