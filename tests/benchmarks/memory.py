@@ -1,6 +1,6 @@
 """Peak memory and time of whole commands on a large scan, on the model's own full-size grid.
 
-    python -m tests.benchmarks.memory [--classes 15,105] [--slices 300] [--kinds anatomy,noise]
+    python -m tests.benchmarks.memory [--classes 15,105] [--slices 300] [--kinds anatomy,noise] [--methods auto]
 
 `anatomy` is a bundle that segments a phantom of ellipsoids perfectly, in windows of 96³; `auto` is made to take its
 whole path on it. `noise` is an untrained nnU-Net with windows of 128³, whose classes are scattered over the scan.

@@ -35,6 +35,7 @@ def invert(nearest, keys="pred", source="image"):
 SOFTMAX, ARGMAX = step("Activationsd", softmax=True), step("AsDiscreted", argmax=True)
 LARGEST = step("KeepLargestConnectedComponentd", applied_labels=[1, 2, 3])
 SAVE = step("SaveImaged", output_dir="$@bundle_root + '/eval'", meta_keys="pred_meta_dict")
+FLIP = "$lambda x: x.flip(1)"
 USUAL = [SOFTMAX, invert(False), ARGMAX]
 CHAINS = {  # pre-processing, and post-processing
     "labels inverted": (SPACED, [SOFTMAX, ARGMAX, invert(True)]),
@@ -47,6 +48,7 @@ CHAINS = {  # pre-processing, and post-processing
     ),
     "smoothed": (SPACED, [SOFTMAX, step("GaussianSmoothd", sigma=0.6), invert(False), ARGMAX]),
     "transposed": ([*LOAD, step("Transposed", "image", indices=[0, 3, 1, 2]), SPACED[-1]], USUAL),
+    "flipped by its own code": ([*SPACED, step("Lambdad", "image", func=FLIP, inv_func=FLIP)], USUAL),
     "cropped": ([*SPACED, step("CenterSpatialCropd", "image", roi_size=[30, 60, 9])], USUAL),
     "resized": ([*LOAD, step("Resized", "image", spatial_size=[40, 50, 20], mode="trilinear"), SPACED[-1]], USUAL),
 }

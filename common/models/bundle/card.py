@@ -52,7 +52,7 @@ class BundleCard(ModelCard):
         return Restoration(prediction, placement, as_logits)
 
     def to_mask(self, prediction: Prediction, placement: Any) -> np.ndarray:
-        rounding = self.postprocessing.plain_rounding()
+        rounding = None if self.preprocessing.opaque else self.postprocessing.plain_rounding()
         if rounding is None or self.outputs * max(map(math.prod, (placement.shape, placement.grid))) <= DENSE_VALUES:
             result = self._from_logits(prediction, placement)
         elif all(isinstance(step, Invert) for step in self.postprocessing.steps[rounding + 1 :]):

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 from monai.data import MetaTensor
-from monai.transforms import InvertibleTransform, MapTransform, Spacingd, Transposed, convert_applied_interp_mode
+from monai.data.utils import no_collation
+from monai.transforms import (
+    InvertibleTransform,
+    Lambdad,
+    MapTransform,
+    Spacingd,
+    Transposed,
+    convert_applied_interp_mode,
+)
 from torch import Tensor
 
 from ...data.geometry import slice_axis
@@ -64,6 +72,11 @@ class Preprocessing:
             if isinstance(transform, MapTransform):
                 transform.allow_missing_keys = True
 
+    @property
+    def opaque(self) -> bool:
+        """Whether only its own inverse can be trusted, as somebody's own code may move voxels without a trace."""
+        return any(map(_has_own_inverse, self.transforms))
+
     def __call__(self, voxels: Tensor, affine: np.ndarray) -> tuple[Tensor, BundlePlacement]:
         shape, key = tuple(voxels.shape[1:]), self.keys[0]
         meta = {"original_channel_dim": 0, "original_affine": affine, "spatial_shape": np.array(shape)}
@@ -75,7 +88,7 @@ class Preprocessing:
         for transform in self.transforms:
             size, before, count = data[key].shape[1:], data[key].affine.clone(), len(data[key].applied_operations)
             try:
-                spaced = _space_large(transform, data) if isinstance(transform, Spacingd) else {}
+                spaced = _space_large(transform, data) if isinstance(transform, Spacingd) and not self.opaque else {}
                 data, large = data | spaced if spaced else dict(transform(data)), large or bool(spaced)
             except Exception as error:  # a bundle's transform can raise anything
                 name = type(transform).__name__
@@ -88,14 +101,16 @@ class Preprocessing:
             step = np.linalg.inv(volume.affine.numpy()) @ before.numpy()
             if isinstance(transform, Transposed) and key in transform.keys:
                 step = np.eye(4)[[*(axis - 1 for axis in (transform.transform.indices or (0, 3, 2, 1))[1:]), 3]]
-            if volume.shape[1:] != size or not np.allclose(step, np.eye(4)):
-                operations = volume.applied_operations[count:]
-                invertible = spaced or (operations and isinstance(transform, InvertibleTransform))
-                if not invertible or _lost(step, transform):
+            operations, moved = volume.applied_operations[count:], not np.allclose(step, np.eye(4))
+            if moved or volume.shape[1:] != size:
+                undone = spaced or (operations and isinstance(transform, InvertibleTransform))
+                if not (undone and (moved or _is_monais(transform))):
                     name = type(transform).__name__
                     raise InputError(f"source_bundle's {name} changes the grid in a way that MONAI cannot invert.")
-                to_grid = step @ to_grid
-                moves.append((transform, key, operations))
+            elif not _has_own_inverse(transform):
+                continue
+            to_grid = step @ to_grid
+            moves.append((transform, key, operations))
 
         volume, grid = data[key], tuple(data[key].shape[1:])
         across = int(np.abs(to_grid[:3, slice_axis(affine, shape)]).argmax()) if self.across is None else self.across
@@ -115,8 +130,8 @@ class Preprocessing:
         )
 
 
-def _space_large(transform: Spacingd, data: dict[str, Any]) -> dict[str, MetaTensor]:
-    """What the transform makes of a large scan, interpolated an axis at a time; nothing for any other."""
+def _space_large(transform: Any, data: dict[str, Any]) -> dict[str, MetaTensor]:
+    """What a `Spacingd` makes of a large scan, interpolated an axis at a time; nothing for any other."""
     keys = [str(key) for key in transform.keys if key in data]
     places = [transform.keys.index(key) for key in keys]
     if any(str(transform.padding_mode[n]) != "border" or transform.align_corners[n] for n in places):
@@ -133,10 +148,14 @@ def _space_large(transform: Spacingd, data: dict[str, Any]) -> dict[str, MetaTen
     return spaced
 
 
-def _lost(step: np.ndarray, transform: Any) -> bool:
-    """Whether somebody's own code changed the shape and left the affine as it was."""
-    own = not type(transform).__module__.startswith("monai.") or type(transform).__name__.endswith("Lambdad")
-    return own and np.allclose(step, np.eye(4))
+def _is_monais(transform: Any) -> bool:
+    return type(transform).__module__.startswith("monai.") and not isinstance(transform, Lambdad)
+
+
+def _has_own_inverse(transform: Any) -> bool:
+    if isinstance(transform, Lambdad):
+        return any(inverse is not no_collation for inverse in transform.inv_func)
+    return isinstance(transform, InvertibleTransform) and not _is_monais(transform)
 
 
 def _kept(to_grid: np.ndarray, shape: tuple[int, ...], grid: tuple[int, ...]) -> tuple[slice, ...]:

@@ -88,9 +88,8 @@ def load_bundle(folder: Path, label_codes: Mapping[str, Any] | None, overrides: 
 def _describe(config: Config, network: torch.nn.Module) -> tuple[BundleCard, Logits]:
     inferer, dims = build_inferer(config), spatial_dims(network)
     before = config.transforms("preprocessing", "pre_transforms", *config.arguments("Dataset", "transform"))
-    keys = [
-        str(key) for step in before if isinstance(step, Load) for key in step.keys if not _LABEL_KEYS.search(str(key))
-    ]
+    loaded = [str(key) for step in before if isinstance(step, Load) for key in step.keys]
+    keys = [key for key in loaded if not _LABEL_KEYS.search(key)]
     if not keys:
         raise InputError(f"'{config.path.name}' needs a `preprocessing` that has a LoadImaged.")
     across = inferer.spatial_dim if isinstance(inferer, SliceInferer) else {2: 2}.get(dims)
@@ -102,10 +101,9 @@ def _describe(config: Config, network: torch.nn.Module) -> tuple[BundleCard, Log
     declared = config.part(*(f"{id}::{name}" for id in ("network_def", "network") for name in _OUTPUTS))
     outputs = int(declared or output.get("num_channels") or len(output.get("channel_def", {})))
     exclusive = post.has(Activationsd, "softmax") or post.has(AsDiscreted, "argmax")
-    sigmoid = outputs == 1 or (
-        not exclusive and ("sigmoid" in _hints(post, config) or post.has(AsDiscreted, "threshold"))
-    )
-    activated = not _hints(post, config) and gives_probabilities(network, tiling)
+    hints = _hints(post, config)
+    sigmoid = outputs == 1 or (not exclusive and ("sigmoid" in hints or post.has(AsDiscreted, "threshold")))
+    activated = not hints and gives_probabilities(network, tiling)
     count, names = foreground_names(output.get("channel_def", {}), outputs, sigmoid=sigmoid)
     post, written = _complete(post, outputs, count, sigmoid=sigmoid, activated=activated)
     card = BundleCard(
