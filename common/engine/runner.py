@@ -165,14 +165,17 @@ class Runner:
     @torch.no_grad()
     def _mean_logits(self, windows: list[Box], view: View | None) -> Tensor:
         images, passes = self.images(windows, view), itertools.product(self.networks, self.flips)
-        total = self._logits(images, *next(passes)).float()
+        total = self._logits(images, *next(passes))
+        if self.passes == 1:
+            return total
+        total = total.float()
         for network, flip in passes:
             logits = self._flipped_logits(images, network, flip)
             for first in range(0, logits.shape[1], FLIPPED_CLASSES):
                 some = slice(first, first + FLIPPED_CLASSES)
                 total[:, :, some] += self._as_windows(logits[:, some], flip)
             del logits
-        return total.div_(self.passes) if self.passes > 1 else total
+        return total.div_(self.passes)
 
     def _logits(self, images: Tensor, network: nn.Module, flip: Flip) -> Tensor:
         """From `images` to (windows, slices, K, rows, columns)."""

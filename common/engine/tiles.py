@@ -13,7 +13,7 @@ from ..shape import Box, box_shape, relative, shared
 
 BATCH_VALUES = 2**25  # most logits from one pass
 SLAB_VALUES = 2**24  # most that are handed on at once
-ADDED_SLICES = 32  # at a time, since sums in another dtype than the logits take a copy
+ADDED_SLICES = 8  # at a time, since sums in another dtype than the logits take a copy
 SUMS_BYTES, SUMS_BYTES_PER_CLASS = 3 * 2**28, 11 * 2**20  # past this the plane is done in parts, which repeats windows
 
 Slab = tuple[Box, Tensor]  # a place, and its (slices, K, rows, columns) logits
