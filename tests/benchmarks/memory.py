@@ -7,6 +7,7 @@ whole path on it. `noise` is an untrained nnU-Net with windows of 128³, whose c
 """
 
 import tempfile
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import fire
@@ -49,7 +50,8 @@ def anatomy(folder, classes):
 
 def noise(folder, classes):
     site = write_site(folder / "site", SOURCE, subjects=1, seed=0)
-    plans, dataset = nnunet.plan(folder, [(list(site.glob("images/*")), next(site.glob("labels/*")))])
+    with redirect_stdout(None):  # the planner prints its plans
+        plans, dataset = nnunet.plan(folder, [(list(site.glob("images/*")), next(site.glob("labels/*")))])
     dataset["labels"] = {"background": 0} | {f"organ {k}": k for k in range(1, classes + 1)}
     entries = plans["configurations"]["3d_fullres"]
     entries |= {"patch_size": [128] * 3, "spacing": [SPACING] * 3}
