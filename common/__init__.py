@@ -18,6 +18,7 @@ from .reporting.writer import ResultWriter
 from .version import __version__
 from .workflows.cohort import CohortDataset, list_subjects
 from .workflows.evaluator import CohortEvaluator
+from .workflows.frames import SplitFramesd
 from .workflows.launcher import launch
 from .workflows.options import AttachOptionsd
 from .workflows.transforms import LoadScand, ToMaskd, ToModelGridd
@@ -41,6 +42,7 @@ __all__ = [
     "ResultWriter",
     "Segmenter",
     "SourceInferer",
+    "SplitFramesd",
     "StepProgress",
     "Targets",
     "Term",

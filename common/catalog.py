@@ -8,7 +8,7 @@ from typing import Any
 from monai.bundle import ConfigParser, ConfigWorkflow
 
 from .errors import InputError, root_cause
-from .settings import as_choice, suggest
+from .settings import PATH_SETTINGS, as_choice, suggest
 
 PACKAGE = Path(__file__).resolve().parent
 BUNDLES = PACKAGE / "bundles" if (PACKAGE / "bundles").is_dir() else PACKAGE.parent / "bundles"
@@ -35,7 +35,7 @@ def make_inferer(method: str, **settings: Any) -> Any:
     known = [value[1:] for value in parser["inferer"].values() if str(value).startswith("@")]
     for key in settings.keys() - known:
         raise InputError(f"the inferer of {method} has no setting '{key}'.{suggest(key, known)}")
-    parser.update(settings)
+    parser.update(_with_paths(settings))
     try:
         return parser.get_parsed_content("inferer")
     except RuntimeError as error:
@@ -44,9 +44,14 @@ def make_inferer(method: str, **settings: Any) -> Any:
 
 def run_bundle(name: str, config: str = "inference", **settings: Any) -> None:
     """Do in this process what `python -m monai.bundle run` does with one of our configs, ending included."""
-    settings = {key: str(value) if isinstance(value, Path) else value for key, value in settings.items()}
     logging.getLogger(ConfigWorkflow.__module__).setLevel(logging.ERROR)  # it announces each run's logging set-up
     path = bundle_folder(name) / "configs" / f"{config}.yaml"
-    workflow = ConfigWorkflow(str(path), logging_file=False, workflow_type=None, **settings)
+    workflow = ConfigWorkflow(str(path), logging_file=False, workflow_type=None, **_with_paths(settings))
     workflow.initialize()
     workflow.run()
+
+
+def _with_paths(settings: dict[str, Any]) -> dict[str, Any]:
+    """MONAI would read `@site` or `site#2` as its own syntax, but leaves a `Path` alone."""
+    texts = {key: value for key, value in settings.items() if key in PATH_SETTINGS and isinstance(value, str)}
+    return settings | {key: Path(text) for key, text in texts.items() if text}

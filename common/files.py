@@ -2,10 +2,13 @@
 
 import hashlib
 import json
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+PARTIAL = ".partial-"  # begins the name of a folder whose files are not finished
 
 
 def sha256(*paths: Path) -> str:
@@ -23,13 +26,24 @@ def digest(*parts: object) -> str:
 
 
 @contextmanager
+def scratch(parent: Path) -> Iterator[Path]:
+    """A hidden folder, from which finished files can be moved into `parent` at once."""
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=parent) as folder:
+        yield Path(folder)
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a place to write `path` in a hidden folder, and move it out once the block has succeeded.
+    """Yield a place to write `path`, and move it from there once the block has succeeded and it is on the disk.
 
     Files written beside it, such as a detached header's data, are moved first.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
-        yield Path(folder) / path.name
-        for file in sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name):
+    with scratch(path.parent) as folder:
+        yield folder / path.name
+        files = sorted(folder.iterdir(), key=lambda file: file.name == path.name)
+        for file in files:
+            with file.open("r+b") as stream:
+                os.fsync(stream.fileno())  # a network drive may tell only now that it is full
+        for file in files:
             file.replace(path.parent / file.name)

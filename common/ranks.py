@@ -1,5 +1,6 @@
 """Share a cohort among the processes of `torchrun`. They exchange only rows of text: never gradients or weights."""
 
+import atexit
 import os
 from collections.abc import Sequence
 from datetime import timedelta
@@ -26,11 +27,9 @@ def gather(items: list[T]) -> list[T]:
     """Every rank's items, on every rank. Waits for the slowest."""
     if world_size() == 1:
         return items
-    own_group = not dist.is_initialized()
-    if own_group:
+    if not dist.is_initialized():
         dist.init_process_group("gloo", timeout=timedelta(days=7))
+        atexit.register(dist.destroy_process_group)
     shares: list[list[T]] = [[] for _ in range(world_size())]
     dist.all_gather_object(shares, items)
-    if own_group:
-        dist.destroy_process_group()
     return [item for share in shares for item in share]

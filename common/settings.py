@@ -13,6 +13,9 @@ from .errors import InputError
 
 T = TypeVar("T")
 
+PATH_SETTINGS = frozenset(
+    {"dataset_dir", "output_dir", "labels_dir", "checkpoint", "source_bundle", "source_overrides", "priors", "tags"}
+)
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -55,8 +58,10 @@ def as_count(name: str, value: Any, *, least: int = 0) -> int:
 def as_path(name: str, value: object, *, exists: bool = True) -> Path:
     if value is None or value == "" or isinstance(value, bool):
         raise InputError(f"{name} is not set. Pass --{name} PATH.")
-    path = Path(str(value)).expanduser()
-    if not path.exists():  # MONAI's parser rewrites every "#" in a setting as "::"
+    path = Path(str(value))
+    if not path.exists():
+        path = Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own fails on `~site`, which names no user
+    if not (path.exists() or isinstance(value, Path)):  # MONAI's parser rewrites every "#" in a text as "::"
         path = Path(str(path).replace("::", "#"))
     if exists and not path.exists():
         raise InputError(f"{name} '{path}' does not exist (looked in {path.absolute().parent}). Check the path.")

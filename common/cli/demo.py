@@ -24,4 +24,4 @@ def demo(output_dir: str = "demo") -> None:
     write_site(folder / "source_train", SOURCE, subjects=12, seed=0)
     write_site(folder / "target_test", TARGET, subjects=4, seed=2)
     write_site(folder / "target_train", TARGET, subjects=8, seed=3)
-    compare("demo", dataset_dir=str(folder), output_dir=str(folder), overwrite=True)
+    compare("demo", dataset_dir=folder, output_dir=folder, overwrite=True)

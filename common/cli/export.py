@@ -3,14 +3,15 @@
 import json
 import re
 import shutil
-import tempfile
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from ..catalog import DEFAULT_CHECKPOINT, PACKAGE, bundle_folder, make_inferer
+from ..data.classes import Structure
 from ..errors import InputError
-from ..files import sha256
+from ..files import scratch, sha256
+from ..folders import holding_folder
 from ..models.loading import load_model
 from ..models.stored import MODEL_FILE, StoredSegmenter
 from ..models.weights import save_weights
@@ -48,12 +49,11 @@ def export(
         raise InputError(f"'{target}' exists, and is not an exported bundle. Choose another output_dir.")
     if target.exists() and not as_flag("overwrite", overwrite):
         raise InputError(f"'{target}' exists. Choose another output_dir, or pass --overwrite true.")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
-        _write(source, model, Path(scratch) / "new")
+    with holding_folder(target.parent), scratch(target.parent) as partial:
+        _write(source, model, partial / "new")
         if target.exists():
-            target.rename(Path(scratch) / "old")
-        (Path(scratch) / "new").rename(target)
+            target.rename(partial / "old")
+        (partial / "new").rename(target)
     print(f"Wrote {target}")
     try:
         make_inferer(name).check(model)
@@ -78,7 +78,7 @@ def _write(source: Path, model: StoredSegmenter, folder: Path) -> None:
     meta_file, readme = folder / "configs" / "metadata.json", folder / "docs" / "README.md"
     metadata = _metadata(json.loads(meta_file.read_text()), model, shipped=shipped)
     meta_file.write_text(json.dumps(metadata, indent=2) + "\n")
-    readme.write_text(_readme(readme.read_text("utf-8"), metadata), "utf-8")
+    readme.write_text(_readme(readme.read_text("utf-8"), metadata, model.card.structures), "utf-8")
     if shipped:
         shutil.copyfile(DEFAULT_CHECKPOINT.with_name("README.md"), folder / "docs" / "data_license.txt")
 
@@ -89,7 +89,7 @@ def _metadata(template: dict[str, Any], model: StoredSegmenter, *, shipped: bool
     formats["outputs"]["pred"] |= {
         "spatial_shape": formats["inputs"]["image"]["spatial_shape"],
         "num_channels": len(card.codes) - card.overlapping,
-        "channel_def": {"0": "background"} | {str(s.code): s.name for s in card.structures},
+        "channel_def": {"0": "background"} | {str(k): s.name for k, s in enumerate(card.structures, 1)},
     }
     packages = [*template["required_packages_version"], *card.packages]
     names, found = ", ".join(s.name for s in card.structures), versions()
@@ -108,9 +108,8 @@ def _release(full: str) -> str:
     return full.partition("+")[0]  # PyPI has no local versions, such as 2.13.0+cpu
 
 
-def _readme(text: str, metadata: dict[str, Any]) -> str:
+def _readme(text: str, metadata: dict[str, Any], structures: list[Structure]) -> str:
     """The bundle's title and summary, then what holds for this copy. The rest links into the checkout."""
-    classes = metadata["network_data_format"]["outputs"]["pred"]["channel_def"]
     pins = {"torch": metadata["pytorch_version"], "monai": metadata["monai_version"]}
     pins |= metadata["required_packages_version"]
     summary = re.sub(r"\[([^]]+)\]\([^)]+\)", r"\1", text.partition("```")[0])
@@ -120,7 +119,8 @@ python -m monai.bundle run --config_file configs/inference.yaml --dataset_dir SC
 ```
 
 Every setting is explained at the top of its config. Each scan gets a mask on its own grid, and a report.
-Mask values: {", ".join(f"{code} {name}" for code, name in classes.items())}.
+Mask values: 0 background, {", ".join(f"{s.code} {s.name}" for s in structures)}.
+Under MONAI Label, those classes are numbered from 1, in this order.
 
 Training data: {metadata["data_source"]}
 

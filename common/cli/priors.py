@@ -1,20 +1,22 @@
 """`tta-bundles priors`: measure a model's classes in a folder of labelled scans."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import torch
 
+from ..data.formats import location
 from ..data.labels import class_boxes, holding, read_classes
-from ..data.volumes import location, read_volume
 from ..errors import InputError
 from ..files import atomic
 from ..models.bundle.config import find_config
 from ..models.loading import load_network
 from ..settings import as_path
+from ..shape import widened
+from ..training.examples import read_example
 from ..training.split import split_subjects
 from ..training.survey import Extent, with_shape
 
@@ -46,27 +48,25 @@ def priors(
         checkpoint, source_bundle = source_bundle, None
     card = load_network(checkpoint, source_bundle, label_codes, source_overrides, orientation=orientation).card
     folder = as_path("dataset_dir", dataset_dir)
-    subjects = split_subjects(dataset_dir=str(folder), validation_fraction=0, allow_empty_labels=True).training
-    extents, partial_labels = defaultdict(list), 0
+    subjects = split_subjects(dataset_dir=folder, validation_fraction=0, allow_empty_labels=True, card=card).training
+    extents, lacking = defaultdict(list), Counter[int]()
     for subject in subjects:
-        voxels, affine = read_volume(subject["image"])
-        _, placement = card.prepare(torch.from_numpy(voxels), affine, location(subject["image"]))
-        indices = read_classes(subject["label"], placement.shape, affine, card)
-        if indices.max() == len(card.values):  # a structure's size is unknown where part of the scan is unlabelled
-            partial_labels += 1
-            continue
-        axes = np.roll(np.abs(placement.to_slices[:3, :3]).argmax(1), -1).tolist()
-        for k, box in class_boxes(indices, card).items():
-            extents[k].append((Extent.measure(holding(indices[box], card.parts(k)), affine), axes))
-    if not (count := len(subjects) - partial_labels):
-        raise InputError(
-            f"every label in '{folder}' has unlabelled voxels, so no size can be measured. Add whole ones."
-        )
+        scan, target = read_example(subject)
+        _, placement = card.prepare(torch.from_numpy(scan.voxels), scan.affine, location(subject["image"]))
+        indices = read_classes(subject, target, card)[subject.get("frame", 0)]
+        unlabelled = indices == len(card.values) if indices.max() == len(card.values) else None
+        axes, boxes = np.roll(np.abs(placement.to_slices[:3, :3]).argmax(1), -1).tolist(), class_boxes(indices, card)
+        lacking.update(set(range(len(card.codes))) - boxes.keys() if unlabelled is None else ())
+        for k, box in boxes.items():
+            box = widened(box, 1, indices.shape)
+            hidden = None if unlabelled is None else unlabelled[box]
+            extents[k].append((Extent.measure(holding(indices[box], card.parts(k)), scan.affine, hidden), axes))
     measured = {}
     for k, found in sorted(extents.items()):
-        fields = asdict(with_shape(card.structures[k - 1], found, count))
-        measured[fields["name"]] = {key: fields[key] for key in fields if key not in ("code", "name", "holds")}
+        if (fields := asdict(with_shape(card.structures[k - 1], found, lacking[k])))["area_mm2"]:
+            measured[fields["name"]] = {key: fields[key] for key in fields if key not in ("code", "name", "holds")}
+    if not measured:
+        raise InputError(f"no slice of a label in '{folder}' shows a class's whole outline. Add some that do.")
     with atomic(path) as partial:
         partial.write_text(json.dumps(measured, indent=1))
-    left_out = f" ({partial_labels} that are partly unlabelled were left out)" * bool(partial_labels)
-    print(f"Wrote {path}: {len(measured)} of {len(card.structures)} classes, from {count} subjects{left_out}")
+    print(f"Wrote {path}: {len(measured)} of {len(card.structures)} classes, from {len(subjects)} subjects")

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..errors import InputError
 from ..settings import suggest
@@ -68,17 +68,25 @@ class Classes:
     def index(self, name_or_code: object) -> int:
         return class_index(self.structures, name_or_code)
 
+    def numbered(self) -> "Classes":
+        """The same classes with the codes 1 to K."""
+        structures = [replace(structure, code=k, holds=[]) for k, structure in enumerate(self.structures, 1)]
+        return Classes(structures=structures)
+
 
 def class_index(structures: Sequence[Structure], name_or_code: object) -> int:
     """The number of a foreground class, given its name in any letter case or its code."""
-    wanted = _plain(name_or_code)
+    wanted = plain(name_or_code)
     for k, structure in enumerate(structures, 1):
-        if wanted in (_plain(structure.name), str(structure.code), f"{structure.code}.0"):
+        if wanted in (plain(structure.name), str(structure.code), f"{structure.code}.0"):
             return k
-    known = ", ".join(f"{s.name} ({s.code})" for s in structures[:LISTED]) + " and more" * (len(structures) > LISTED)
     hint = suggest(wanted, (s.name for s in structures))
-    raise InputError(f"the model has no class '{name_or_code}'; its classes are {known}.{hint}")
+    raise InputError(f"the model has no class '{name_or_code}'; its classes are {listed(structures)}.{hint}")
 
 
-def _plain(name: object) -> str:
+def listed(structures: Sequence[Structure]) -> str:
+    return ", ".join(f"{s.name} ({s.code})" for s in structures[:LISTED]) + " and more" * (len(structures) > LISTED)
+
+
+def plain(name: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(name)).replace("_", " ").lower().split())

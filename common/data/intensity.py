@@ -6,6 +6,7 @@ from torch import Tensor
 from ..errors import InputError
 
 TAILS = (0.5, 99.5)  # percentiles; what lies beyond them is an outlier
+AIR, PADDING = -1000, -1100  # HU. Scanners fill the corners beyond their field of view with any value below the second
 
 
 def sample(values: np.ndarray, count: int = 500_000) -> np.ndarray:
@@ -19,6 +20,8 @@ def sample(values: np.ndarray, count: int = 500_000) -> np.ndarray:
 
 def in_hounsfield_units(values: np.ndarray) -> bool:
     """CT has fat or air well below zero, and soft tissue a little above; MR magnitudes are never negative."""
+    if values.size and values.min() < PADDING and np.mean(values == values.min()) > TAILS[0] / 100:
+        values = values.clip(AIR)
     if not values.size:
         return False
     low, high = np.percentile(values, TAILS)

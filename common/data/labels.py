@@ -1,48 +1,45 @@
-"""Read ground truth onto its scan's grid."""
+"""Ground truth, as the classes of a model."""
 
 import functools
-import itertools
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from nibabel.affines import apply_affine, voxel_sizes
 from scipy import ndimage
 
 from ..errors import InputError
 from ..shape import Box, enclosing
 from .classes import Classes
-from .volumes import Source, location, read_volume
+from .formats import location
+from .label_files import Target, read_codes
 
 
-def read_codes(source: Source, shape: Sequence[int], affine: np.ndarray) -> np.ndarray:
-    """A label file's integer values, on the (X, Y, Z) grid of its scan."""
-    (voxels, own_affine), path = read_volume(source), location(source)
-    if len(voxels) != 1 or not np.isfinite(voxels).all():
-        raise InputError(f"'{path}' must hold one finite label per voxel, but has NaN or a fourth axis. Fix the file.")
-    codes = np.rint(voxels[0]).astype(np.int32)
-    to_label = np.linalg.inv(own_affine) @ affine
-    if codes.shape == tuple(shape) and np.allclose(_corners(to_label, shape), _corners(np.eye(4), shape), atol=0.1):
-        return codes
-    # The two boxes must agree to within a voxel of the coarser grid.
-    corners, slack = _corners(to_label, shape), np.maximum(1, np.abs(to_label[:3, :3]).sum(1))
-    if np.any(np.abs([corners.min(0) + 0.5, corners.max(0) + 0.5 - codes.shape]) > slack):
-        raise InputError(
-            f"'{path}' does not cover the same space as its scan: the label is {_grid(codes.shape, own_affine)}, and "
-            f"the scan {_grid(shape, affine)}. Check that they are a pair, or resample the label onto the scan."
-        )
-    return ndimage.affine_transform(codes, to_label, output_shape=tuple(shape), order=0, mode="nearest")
+def read_classes(subject: Mapping[Any, Any], scan: Target, classes: Classes, *, numbered: bool = False) -> np.ndarray:
+    """A subject's (frames, X, Y, Z) label as indices into `classes.values`.
 
+    Unlabelled voxels get the index after the last: those with the `ignore` value of the subject or else of the model
+    and, where the scan has several frames, those that are empty throughout.
 
-def read_classes(source: Source, shape: Sequence[int], affine: np.ndarray, classes: Classes) -> np.ndarray:
-    """A label file as indices into `classes.values`. Unlabelled voxels get the index after the last."""
-    codes, known = read_codes(source, shape, affine), [*classes.values, *filter(None, [classes.ignore])]
+    Args:
+        numbered: whether the label numbers the classes from 1, as a viewer does, and does not hold their codes.
+    """
+    classes = classes.numbered() if numbered else replace(classes, ignore=subject.get("ignore", classes.ignore))
+    codes, known = read_codes(subject["label"], scan, classes), [*classes.values, *filter(None, [classes.ignore])]
     if unknown := np.setdiff1d(np.unique_values(codes.ravel("K")), known).tolist():
+        remedy = "Relabel the file, or use the checkpoint for this task (with a source_bundle, set label_codes)."
         raise InputError(
-            f"'{location(source)}' has the label value {unknown[0]}, and the model knows only {reprlib.repr(known)}. "
-            "Relabel the file, or use the checkpoint for this task (with a source_bundle, set label_codes)."
+            f"'{location(subject['label'])}' has the label value {unknown[0]}, and the model knows only "
+            f"{reprlib.repr(known)}. {'Under MONAI Label, number the classes from 1.' if numbered else remedy}"
         )
-    return as_indices(codes, known)
+    indices = as_indices(codes, known)
+    if classes.ignore in classes.values:
+        indices[codes == classes.ignore] = len(classes.values)
+    for frame in indices if scan.frames > 1 else ():
+        if not frame.any():
+            frame[:] = len(classes.values)
+    return indices
 
 
 def as_indices(codes: np.ndarray, known: Sequence[int]) -> np.ndarray:
@@ -53,7 +50,7 @@ def as_indices(codes: np.ndarray, known: Sequence[int]) -> np.ndarray:
 
 
 def class_boxes(indices: np.ndarray, classes: Classes) -> dict[int, Box]:
-    """The box around each class that a label, as `read_classes` gives it, holds."""
+    """The box around each class that one frame of a label, as `read_classes` gives it, holds."""
     boxes = ndimage.find_objects(indices, len(classes.values) - 1)
     found = {k: [box for n in classes.parts(k) if (box := boxes[n - 1])] for k in range(1, len(classes.codes))}
     return {k: enclosing(parts) for k, parts in found.items() if parts}
@@ -64,9 +61,8 @@ def holding(values: np.ndarray, wanted: Sequence[int]) -> np.ndarray:
     return functools.reduce(np.logical_or, (values == value for value in wanted))
 
 
-def _corners(affine: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    return apply_affine(affine, list(itertools.product(*((-0.5, size - 0.5) for size in shape))))
-
-
-def _grid(shape: Sequence[int], affine: np.ndarray) -> str:
-    return f"{tuple(shape)} voxels of {voxel_sizes(affine).round(2).tolist()} mm from {affine[:3, 3].round(1).tolist()}"
+def millilitres(mask: np.ndarray, affine: np.ndarray, classes: Classes) -> dict[str, float]:
+    """By name, each class's volume in an (X, Y, Z) mask of codes."""
+    top = max(classes.values) + 1
+    counts = np.sum([np.bincount(plane.ravel("K"), minlength=top)[:top] for plane in mask.T], 0)
+    return {s.name: float(abs(np.linalg.det(affine)) / 1000 * counts[s.values].sum()) for s in classes.structures}

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..settings import suggest
 from .classes import Classes
-from .volumes import extension
+from .formats import extension
 
 COLUMNS = ["subject", "class", "first_slice", "last_slice"]
 
@@ -23,7 +23,8 @@ def read_tags(path: Path, subjects: Sequence[str], card: Classes) -> dict[str, R
     for line, (subject, structure, first, last) in _rows(path):
         try:
             key = unicodedata.normalize("NFC", subject).casefold()
-            name = names.get(key) or names.get(key.removesuffix(extension(key)))
+            name = names.get(key) or names.get(key := key.removesuffix(extension(key)))
+            name = name or names.get(key.removesuffix("_0000"))
             if name is None:
                 raise InputError(f"dataset_dir has no subject '{subject}'.{suggest(subject, subjects)}")
             structure = card.structures[card.index(structure) - 1].name

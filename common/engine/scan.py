@@ -1,6 +1,6 @@
 """One subject, as the engine and the methods see it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,11 +34,15 @@ class Origin:
     """What preprocessing tells the inferer. It travels in the volume's MONAI history, which collation leaves alone.
 
     Attributes:
+        oriented: false if the file does not say how its axes lie in the patient.
+        notes: what its reader had to decide, for the report.
         request: None where the inferer is called from Python, not by a bundle's config.
     """
 
     placement: Placement
     non_finite_voxels: int | None = None
+    oriented: bool = True
+    notes: Sequence[str] = ()
     request: Request | None = None
 
 

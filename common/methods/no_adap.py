@@ -26,6 +26,7 @@ from ..quality.judge import judge
 from ..settings import as_choice, as_count
 from ..shape import whole
 from ..version import versions
+from .layouts import Layout, best_layout, layout_warnings, layouts
 from .results import Case, Outcome, Report, Result
 
 
@@ -71,6 +72,9 @@ class SourceInferer(Inferer):
         if model.card.structures:
             model.card.check_priors(known_priors(self.priors, model.card.structures))
 
+    def choose_layout(self, case: Case) -> Layout:
+        return Layout() if case.scan.origin.oriented else best_layout(case, layouts(case.scan))
+
     def segment(self, case: Case) -> Outcome:
         """The method itself."""
         return Outcome(case.source, case.runner)
@@ -102,21 +106,19 @@ class SourceInferer(Inferer):
         return answer
 
     def _infer(self, scan: Scan, model: Segmenter) -> Result:
-        start, warnings = time.perf_counter(), list(scan.placement.warnings)
-        runner = Runner.of(model, scan, tuned=self.profile.tuned and model.card.takes_bfloat16)
-        try:
-            source = runner.predict()
-        except NotFiniteError:
-            raise InputError("the network's output is not finite. Check its weights, and the scan for NaN.") from None
-        case = Case(model, runner, source, known_priors(self.priors, model.card.named(len(source.regions))))
+        start, warnings = time.perf_counter(), [*scan.origin.notes, *scan.placement.warnings]
+        case = self._open(scan, model)
+        layout = self.choose_layout(case)
+        if layout != Layout():
+            case = self._open(layout.apply(scan), model)
+        warnings += layout_warnings(layout, oriented=scan.origin.oriented)
         try:
             outcome = self.segment(case)
         except NotFiniteError:
-            outcome = Outcome(source, runner)
+            outcome = Outcome(case.source, case.runner)
             warnings.append("Adaptation gave a non-finite loss, so this is the unadapted prediction.")
-        verdict = judge(
-            outcome.prediction, outcome.look or look_again(outcome.runner, outcome.prediction), case.priors, scan
-        )
+        look = outcome.look or look_again(outcome.runner, outcome.prediction)
+        verdict = judge(outcome.prediction, look, case.priors, case.scan)
 
         conditions = {"seed": self.seed, "settings": self.settings, "device": str(scan.slices.device)}
         conditions |= {"threads": torch.get_num_threads(), "versions": versions()}
@@ -124,5 +126,15 @@ class SourceInferer(Inferer):
             conditions |= {"slice_axis": scan.placement.file_axis, "non_finite_voxels": count}
         seconds, shown = time.perf_counter() - start, outcome.runner.scan.slices
         report = Report(self.method, seconds, verdict, warnings, outcome.history, outcome.details, conditions)
-        clone = scan.to_volume(shown).cpu() if shown is not scan.slices or self.save_clone else None
-        return Result(outcome.prediction, source, scan.placement, report, clone)
+        clone = scan.to_volume(layout.undo(shown)).cpu() if shown is not case.scan.slices or self.save_clone else None
+        source = layout.restore(case.source)
+        prediction = source if outcome.prediction is case.source else layout.restore(outcome.prediction)
+        return Result(prediction, source, scan.placement, report, clone)
+
+    def _open(self, scan: Scan, model: Segmenter) -> Case:
+        runner = Runner.of(model, scan, tuned=self.profile.tuned and model.card.takes_bfloat16)
+        try:
+            source = runner.predict()
+        except NotFiniteError:
+            raise InputError("the network's output is not finite. Check its weights, and the scan for NaN.") from None
+        return Case(model, runner, source, known_priors(self.priors, model.card.named(len(source.regions))))

@@ -2,14 +2,13 @@
 tools go on reading."""
 
 import shutil
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..files import sha256
+from ..files import scratch, sha256
 from .segmenter import ADDED, Segmenter
 from .stored import FORMAT_VERSION, current
 from .weights import load_weights, save_weights
@@ -70,9 +69,8 @@ def save_copy(model: Segmenter, files: Iterable[Path], settings: dict[str, Any],
     source, state = Path(str(model.path)), model.state_dict()
     weights = {key: value for key, value in state.items() if key.startswith(("vae.", "finetuned."))}
     card = {name: vars(model.card)[name] for name in ADDED}
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
+    with scratch(folder) as partial:
+        new, old = partial / "new", partial / "old"
         old.mkdir()
         for file in files:
             (target := new / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)

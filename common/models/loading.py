@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from ..catalog import DEFAULT_CHECKPOINT, EXPORTED
-from ..errors import InputError, describe
+from ..errors import InputError, describe, out_of_memory
 from ..files import sha256
 from ..settings import as_path
 from .bundle.config import find_config
@@ -44,6 +44,8 @@ def load_model(
     except InputError as error:
         raise InputError(f"checkpoint '{path}' cannot be used: {error}") from error
     except (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        if out_of_memory(error):
+            raise
         raise InputError(f"checkpoint '{path}' is damaged ({describe(error)[:200]}). Copy it again.") from error
     if not isinstance(model, NnUNet):
         _refuse("an nnU-Net", folds=folds, mirroring=mirroring, orientation=orientation)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.classes import Structure, class_index
-from ..data.subjects import read_json
+from ..data.description import read_json
 from ..errors import InputError
 from ..settings import as_number, as_path
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from torch import Tensor, nn
 
+from ..data.channels import describe_channels
 from ..data.classes import Classes, Structure
 from ..data.placement import Placement
 from ..errors import InputError
@@ -34,6 +35,7 @@ class ModelCard(Classes, ABC):
     """
 
     channels: int
+    channel_names: list[str] = field(default_factory=list)
     vae: dict[str, Any] | None = None
     finetuned_on: str | None = None
     training: dict[str, Any] = field(default_factory=dict)
@@ -44,6 +46,11 @@ class ModelCard(Classes, ABC):
 
     def __deepcopy__(self, memo: dict) -> Self:
         return self  # it never changes, and a bundle's transform may hold anything
+
+    @property
+    def channel_list(self) -> list[str]:
+        """A name for each channel of a scan, which is empty where the model records none."""
+        return self.channel_names if len(self.channel_names) == self.channels > 0 else [""] * max(self.channels, 1)
 
     @property
     @abstractmethod
@@ -57,9 +64,11 @@ class ModelCard(Classes, ABC):
         """`to_grid`, with errors that name the scan."""
         try:
             if self.channels and len(voxels) != self.channels:
+                colour = len(voxels) in (3, 4) and self.channels == 1
                 raise InputError(
-                    f"it has {len(voxels)} volumes along its fourth axis, and the model takes {self.channels}. "
-                    "Save the ones to segment as a scan of their own, or list one file per channel in a datalist."
+                    f"it has {len(voxels)} channel{'s' * (len(voxels) > 1)}{', as colour would' * colour}, and "
+                    f"the model takes {describe_channels(self.channel_list)}. Save just those along its fourth axis, "
+                    "or as a file each, named like case_0000 and case_0001."
                 )
             return self.to_grid(voxels, affine)
         except InputError as error:

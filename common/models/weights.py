@@ -1,5 +1,6 @@
 """Read and write files of weights. Reading never runs code from them."""
 
+import io
 import re
 import zipfile
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import InputError
+from ..errors import InputError, out_of_memory
 from ..files import atomic
 
 _WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+")  # what DataParallel and torch.compile put before each key
@@ -43,6 +44,8 @@ def load_weights(path: Path) -> Any:
         with numpy_allowed():
             return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # torch raises a different type for each way in which a file can be foreign or damaged
+        if out_of_memory(error):
+            raise
         raise InputError(
             f"'{path.name}' is damaged, is not a model.pt, or holds pickled code, which is never run "
             f"({type(error).__name__}). Copy it again, or save its state dict alone."
@@ -61,8 +64,13 @@ def unwrapped(state: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def save_weights(state: Mapping[str, Any], path: Path) -> None:
+    save_state({k: v.cpu().contiguous() if isinstance(v, Tensor) else v for k, v in state.items()}, path)
+
+
+def save_state(state: Mapping[str, Any], path: Path) -> None:
+    torch.save(state, content := io.BytesIO())  # given a path, torch does not say that the disk is full
     with atomic(path) as partial:
-        torch.save({k: v.cpu().contiguous() if isinstance(v, Tensor) else v for k, v in state.items()}, partial)
+        partial.write_bytes(content.getbuffer())
 
 
 def _is_torchscript(path: Path) -> bool:

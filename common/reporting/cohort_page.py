@@ -9,7 +9,7 @@ from .pages import write_page
 from .subject_files import SubjectFiles
 from .tables import Table, as_text
 
-SHOWN_APART = {"subject", "method", "quality", "classes", "warnings", "trace", "volumes_ml"}
+SHOWN_APART = {"subject", "method", "quality", "classes", "warnings", "trace", "volumes_ml", "frames", "unedited"}
 
 
 def write_cohort_page(path: Path, summary: Table, metrics: Table) -> None:
@@ -27,18 +27,24 @@ def write_cohort_page(path: Path, summary: Table, metrics: Table) -> None:
                 "error": as_text(row["error"]),
                 "dice": fmean(dice[row["subject"]]) if dice[row["subject"]] else None,
                 "report": report,
-                "preview": files.read_preview() if report else {},
+                "preview": files.read_preview() if report and not report.get("edited") else {},
                 "charts": _charts(report),
                 "settings": {key: value for key, value in report.items() if key not in SHOWN_APART},
             }
         )
-    subjects.sort(key=lambda s: (not s["error"], not s["report"].get("warnings"), s["report"].get("quality", 0)))
+    subjects.sort(key=lambda s: (not s["error"], not s["report"].get("warnings"), _quality(s["report"])))
     write_page(path, "cohort.html", subjects=subjects, scored=any(dice.values()))
+
+
+def _quality(report: dict[str, Any]) -> float:
+    return 1.0 if report.get("edited") else report.get("quality", 0)
 
 
 def _charts(report: dict[str, Any]) -> dict[str, dict[str, tuple]]:
     """By title, each curve's name and values."""
     trace, charts = dict(report.get("trace", {})), {}
+    if report.get("grid", {}).get("frames", 1) > 1:
+        charts["Volume (mL)"] = report["volumes_ml"]
     if losses := trace.pop("losses", None):
         curves = list(zip(*losses, strict=True))
         names = [term.partition("(")[0] for term in report["settings"].get("terms", [])]

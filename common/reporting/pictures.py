@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..data.labels import read_codes
+from ..data.io import read_volume
+from ..data.label_files import Target, read_codes
 from ..data.subjects import Subject
-from ..data.volumes import read_volume
 from ..errors import InputError
 from ..methods.results import Result
 from ..models.segmenter import ModelCard
@@ -16,11 +16,15 @@ from ..shape import whole
 from .preview import make_preview
 
 
-def preview_subject(subject: Subject, mask: np.ndarray, found: Result, card: ModelCard) -> dict[str, Any]:
-    placement, axis = found.placement, found.placement.file_axis
+def preview_subject(subject: Subject, frames: np.ndarray, frame: int, found: Result, card: ModelCard) -> dict[str, Any]:
+    """Of one of the (frames, X, Y, Z) masks."""
+    placement, axis, mask = found.placement, found.placement.file_axis, frames[frame]
     slices, everything = _choose_slices(mask, found), whole(placement.shape)
     boxes = [(*everything[:axis], slice(n, n + 1), *everything[axis + 1 :]) for n in slices]
-    images = {"scan": _take(read_volume(subject["image"])[0][0], slices, axis)}
+    scan = read_volume(subject["image"])
+    images = {"scan": _take(scan.voxels[frame], slices, axis)}
+    target = Target(scan.shape, scan.affine, scan.oriented, len(frames))
+    del scan
     if found.clone is not None:
         images["clone"] = torch.cat([placement.to_file(found.clone[:1], box)[0] for box in boxes], axis).numpy()
     masks = dict.fromkeys(("before", "after"), _take(mask, slices, axis))
@@ -29,7 +33,7 @@ def preview_subject(subject: Subject, mask: np.ndarray, found: Result, card: Mod
         masks["before"] = np.concatenate([source.mask(card.codes, order, box) for box in boxes], axis)
     if "label" in subject:
         with contextlib.suppress(InputError):  # scoring will say what is wrong with the label
-            masks["truth"] = _take(read_codes(subject["label"], placement.shape, placement.affine), slices, axis)
+            masks["truth"] = _take(read_codes(subject["label"], target, card)[frame], slices, axis)
     restoration = card.restoration(found.prediction, placement)
     doubt = torch.cat([_doubt(restoration.probabilities(box), card.overlapping) for box in boxes], axis).numpy()
     return make_preview(

@@ -8,28 +8,35 @@ import numpy as np
 from nibabel.affines import voxel_sizes
 
 from ..data.classes import Classes
+from ..data.io import read_volume
+from ..data.label_files import Target
 from ..data.labels import as_indices, class_boxes, holding, read_classes
-from ..data.volumes import Source, read_volume
+from ..data.subjects import Subject
 from ..shape import enclosing
 from .metrics import DISTANCES, score
 from .tables import Table
 
-METRICS = ["subject", "class", "dice", *DISTANCES, "note"]
+METRICS = ["subject", "class", "dice", *DISTANCES, "note", "frame"]
 MEANS = ["class", "dice", *DISTANCES, "rows", "rows_in_dice", "rows_in_distances", "left_out"]
 
 
-def score_subject(mask: Path, label: Source, card: Classes) -> list[dict[str, Any]]:
-    """One row per class. Voxels that the label marks as unlabelled are left out of both masks."""
-    (codes,), affine = read_volume(mask)
-    ours = as_indices(codes.astype(np.int32), card.values)
-    del codes
-    truth = read_classes(label, ours.shape, affine, card)
-    ours[truth == len(card.values)] = 0
-    boxes, rows = [class_boxes(indices, card) for indices in (ours, truth)], []
-    for k, structure in enumerate(card.structures, 1):
-        box = enclosing(found[k] for found in boxes if k in found) or (slice(0),) * 3
-        pair = (holding(indices[box], card.parts(k)) for indices in (ours, truth))
-        rows.append({"class": structure.name} | score(next(pair), next(pair), voxel_sizes(affine)))
+def score_subject(mask: Path, subject: Subject, card: Classes) -> list[dict[str, Any]]:
+    """One row per class, and per labelled frame. Voxels that the label marks as unlabelled are left out of both."""
+    volume = read_volume(mask)
+    scan = Target(volume.shape, volume.affine, volume.oriented, len(volume.voxels))
+    masks = as_indices(volume.voxels.astype(np.int32), card.values)
+    del volume
+    rows = []
+    for frame, (ours, truth) in enumerate(zip(masks, read_classes(subject, scan, card), strict=True)):
+        if (unlabelled := truth == len(card.values)).all() and scan.frames > 1:
+            continue
+        ours[unlabelled] = 0
+        boxes = [class_boxes(indices, card) for indices in (ours, truth)]
+        for k, structure in enumerate(card.structures, 1):
+            box = enclosing(found[k] for found in boxes if k in found) or (slice(0),) * 3
+            pair = (holding(indices[box], card.parts(k)) for indices in (ours, truth))
+            scores = score(next(pair), next(pair), voxel_sizes(scan.affine))
+            rows.append({"class": structure.name, "frame": frame if scan.frames > 1 else ""} | scores)
     return rows
 
 

@@ -44,10 +44,13 @@ class LabelLoss:
             self.members[classes.parts(k), k - 1] = 1
 
     def __call__(self, logits: Tensor, labels: Tensor) -> Tensor:
-        if self.classes.ignore is not None:  # they count as background that was surely found, which no loss minds
-            unlabelled, background = labels == self.unlabelled, torch.full_like(logits, -SURE)
-            background[:, 0] *= 1 if self.classes.overlapping else -1
-            logits, labels = logits.where(~unlabelled, background), labels.masked_fill(unlabelled, 0)
+        # They count as background that was surely found, which no loss minds.
+        unlabelled, background = (
+            labels == self.unlabelled,
+            logits.new_full((logits.shape[1], *[1] * (logits.ndim - 2)), -SURE),
+        )
+        background[0] *= 1 if self.classes.overlapping else -1
+        logits, labels = logits.where(~unlabelled, background), labels.masked_fill(unlabelled, 0)
         return self.loss(logits, self.masks(labels) if self.classes.overlapping else labels)
 
     def masks(self, labels: Tensor) -> Tensor:

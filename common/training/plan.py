@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from nibabel.affines import voxel_sizes
 
-from ..data.classes import Structure
+from ..data.classes import Classes, Structure, plain
+from ..data.formats import location
 from ..data.geometry import PLANES, Slicing, acquired_axis, directions, nearest_plane
 from ..data.intensity import in_hounsfield_units, is_masked, sample
-from ..data.labels import read_codes
+from ..data.label_files import read_codes, read_segments
+from ..data.segments import segment_codes
 from ..data.subjects import Subject
-from ..data.volumes import location, read_volume
 from ..errors import InputError
 from ..models.loading import load_model
 from ..models.own.card import Card
@@ -25,6 +26,7 @@ from ..models.own.networks import build_network, find_divisor, with_defaults
 from ..models.segmenter import Segmenter
 from ..settings import as_choice, as_count
 from .augmentation import RECIPES
+from .examples import read_example
 from .split import Split
 from .survey import Extent, with_shape
 
@@ -40,6 +42,7 @@ class Survey:
         everywhere: a sample of the intensities.
         labelled: a sample of those inside the structures.
         sizes: by label code.
+        complete: whether every voxel is labelled.
     """
 
     image: Path
@@ -49,6 +52,7 @@ class Survey:
     everywhere: np.ndarray
     labelled: np.ndarray
     sizes: dict[int, Extent]
+    complete: bool
 
 
 def plan_model(
@@ -76,7 +80,8 @@ def plan_model(
     network, context = (network or recipe.network, recipe.context) if dims == 2 else (network or "UNet", 0.0)
     args = {name: value for name, value in with_defaults(network, network_args).items() if name != "spatial_dims"}
     max_grid, default_frame = as_count("max_grid", max_grid, least=32), as_choice("plane", plane, PLANES)
-    surveys = [_survey(subject, split.names) for subject in split.training]
+    _check_segments([] if split.names else split.training + split.validation)
+    surveys = [_survey(subject, split) for subject in split.training]
     channels, codes = _channels(surveys), sorted({code for survey in surveys for code in survey.sizes})
 
     frame = _frame(surveys, default_frame)
@@ -94,7 +99,7 @@ def plan_model(
         with_shape(
             Structure(code, split.names.get(code) or f"label {code}"),
             [(survey.sizes[code], order) for survey, order in zip(surveys, axes, strict=True) if code in survey.sizes],
-            len(surveys),
+            sum(survey.complete and code not in survey.sizes for survey in surveys),
         )
         for code in codes
     ]
@@ -103,6 +108,8 @@ def plan_model(
         network=network,
         network_args=args,
         channels=channels,
+        channel_names=split.channels if len(split.channels) == channels else [],
+        ignore=split.ignore,
         structures=structures,
         frame=frame.tolist(),
         spacing=spacing,
@@ -121,9 +128,13 @@ def plan_model(
         return Model(card)
 
 
-def _survey(subject: Subject, names: dict[int, str]) -> Survey:
-    voxels, affine = read_volume(subject["image"])
-    values = read_codes(subject["label"], voxels.shape[1:], affine)
+def _survey(subject: Subject, split: Split) -> Survey:
+    (scan, target), names = read_example(subject), split.names
+    named = Classes(structures=[Structure(code, name) for code, name in names.items() if code], ignore=split.ignore)
+    values = read_codes(subject["label"], target, named)[subject.get("frame", 0)]
+    unlabelled = values == split.ignore if split.ignore else None
+    if unlabelled is not None:
+        values[unlabelled] = 0
     codes = sorted(set(np.unique_values(values.ravel("K")).tolist()) - {0})
     label = location(subject["label"])
     if len(codes) > MAX_CLASSES or min(codes, default=0) < 0:
@@ -136,9 +147,24 @@ def _survey(subject: Subject, names: dict[int, str]) -> Survey:
             f"'{label}' has the label value {unnamed[0]}, and the data set names only {sorted(names)}. "
             "Relabel the file, or add the value to `labels` in dataset.json."
         )
-    sizes = {code: Extent.measure(values == code, affine) for code in codes}
-    samples = sample(voxels[0], 20_000), sample(voxels[0][values > 0], 20_000)
-    return Survey(location(subject["image"]), len(voxels), values.shape, affine, *samples, sizes)
+    sizes = {code: Extent.measure(values == code, scan.affine, unlabelled) for code in codes}
+    samples = sample(scan.voxels[0], 20_000), sample(scan.voxels[0][values > 0], 20_000)
+    complete = unlabelled is None or not unlabelled.any()
+    return Survey(location(subject["image"]), len(scan.voxels), scan.shape, scan.affine, *samples, sizes, complete)
+
+
+def _check_segments(subjects: list[Subject]) -> None:
+    """With no names to match them to, a segment's number is its class, so it must be the same in every file."""
+    seen: dict[str, tuple[int, Path]] = {}
+    for label in (subject["label"] for subject in subjects):
+        for segments in read_segments(label, np.eye(4))[:1]:
+            for segment, code in zip(segments, segment_codes(segments, None), strict=True):
+                first, file = seen.setdefault(plain(segment.name), (code, location(label)))
+                if first != code and file != location(label):
+                    raise InputError(
+                        f"one segment is number {first} in '{file}', and {code} in '{location(label)}'. Add a "
+                        "dataset.json whose `labels` have the segments' names, so that they are matched by name."
+                    )
 
 
 def _channels(surveys: list[Survey]) -> int:

@@ -1,54 +1,60 @@
 """Measure labelled scans: what a model's card, or a priors file, records of its classes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from nibabel.affines import voxel_sizes
+from scipy import ndimage
 
 from ..data.classes import Structure
-from ..shape import bounding_box, largest_share, log_size, sections
+from ..shape import bounding_box, largest_share, log_size, sections, widened
 
 ONE_PIECE = 0.9  # a class is one piece if, in this share of the labels, one component holds this share of it
 
 
 @dataclass(frozen=True)
 class Extent:
-    """One class in one label, along the file's own axes.
+    """One class in one label, along the file's own axes. Where it borders on unlabelled voxels, its size is unknown.
 
     Attributes:
-        slices: how many across each axis hold it.
-        size: its `log_size`.
+        areas: across each axis, its mm² on each slice that shows its whole outline.
+        size: its `log_size`, if that is known.
         largest: the share of it that its largest component holds.
     """
 
-    slices: list[int]
-    spacing: np.ndarray
-    size: np.ndarray
+    areas: list[np.ndarray]
+    size: np.ndarray | None
     largest: float
 
     @classmethod
-    def measure(cls, mask: np.ndarray, affine: np.ndarray) -> "Extent":
-        box, spacing = mask[bounding_box(mask)], voxel_sizes(affine)
-        filled = sections(box)
-        return cls(
-            [int(np.count_nonzero(counts)) for counts in filled], spacing, log_size(filled, spacing), largest_share(box)
-        )
+    def measure(cls, mask: np.ndarray, affine: np.ndarray, unlabelled: np.ndarray | None = None) -> "Extent":
+        box, spacing = widened(bounding_box(mask), 1, mask.shape), voxel_sizes(affine)
+        mask, areas, cut = mask[box], [], False
+        for axis, counts in enumerate(filled := sections(mask)):
+            plane = tuple({0, 1, 2} - {axis})
+            if unlabelled is not None:
+                open_outline = (ndimage.maximum_filter(unlabelled[box], 3, axes=plane) & mask).any(plane)
+                counts, cut = counts[~open_outline], cut or open_outline.any()
+            areas.append(counts[counts > 0] * spacing[list(plane)].prod())
+        return cls(areas, None if cut else log_size(filled, spacing), largest_share(mask))
 
 
-def with_shape(structure: Structure, extents: Sequence[tuple[Extent, Sequence[int]]], scans: int) -> Structure:
-    """The structure with the statistics of its extents in so many scans.
+def with_shape(structure: Structure, extents: Sequence[tuple[Extent, Sequence[int]]], lacking: int) -> Structure:
+    """The structure with the statistics of its extents, where so many fully labelled scans lack it.
 
     Each extent comes with the axes of its rows, columns and slices.
     """
-    area = sum(math.exp(extent.size[0]) / extent.spacing[axes[2]] for extent, axes in extents)
-    sizes = [extent.size[[0, 1 + across, 1 + rows, 1 + columns]] for extent, (rows, columns, across) in extents]
+    areas = np.concatenate([extent.areas[axes[2]] for extent, axes in extents])
+    structure = replace(structure, area_mm2=float(areas.mean()) if areas.size else None, always=not lacking)
+    sizes = [
+        e.size[[0, 1 + across, 1 + rows, 1 + columns]] for e, (rows, columns, across) in extents if e.size is not None
+    ]
+    if not sizes:
+        return structure
     return replace(
         structure,
-        area_mm2=float(area / sum(extent.slices[axes[2]] for extent, axes in extents)),
         log_size_mean=np.mean(sizes, 0).tolist(),
         log_size_std=np.std(sizes, 0).tolist(),
-        one_piece=bool(np.mean([extent.largest >= ONE_PIECE for extent, _ in extents]) >= ONE_PIECE),
-        always=len(extents) == scans,
+        one_piece=bool(np.mean([e.largest >= ONE_PIECE for e, _ in extents if e.size is not None]) >= ONE_PIECE),
     )

@@ -10,12 +10,13 @@ from monai.inferers import Inferer
 from torch import Tensor
 
 from ..data.classes import Classes
+from ..data.formats import location
 from ..data.subjects import Subject
-from ..data.volumes import location, read_volume
 from ..engine.precision import forward, plain, precision
 from ..models.segmenter import ModelCard, Segmenter
 from ..settings import as_count, as_flag, as_number
 from . import augmentation
+from .examples import read_example
 from .losses import LabelLoss
 
 WIDTHS = [24, 48, 64, 96]
@@ -38,8 +39,8 @@ def add_vae(*, model: Segmenter, subjects: list[Subject], edges: bool = True, se
 def _inputs(card: ModelCard, subjects: list[Subject]) -> dict[str, Any]:
     scales = []
     for subject in subjects:
-        voxels, affine = read_volume(subject["image"])
-        volume, _ = card.prepare(torch.from_numpy(voxels), affine, location(subject["image"]))
+        scan, _ = read_example(subject)
+        volume, _ = card.prepare(torch.from_numpy(scan.voxels), scan.affine, location(subject["image"]))
         scales.append([float(volume.mean()), float(volume.std())])
     return {"channels": len(volume), "scale": np.mean(scales, 0).tolist()}
 

@@ -10,15 +10,16 @@ import torch
 from ignite.engine import Engine, Events
 
 from ..catalog import DEFAULT_CHECKPOINT, EXPORTED
+from ..data.io import fingerprint
 from ..data.subjects import Subject
-from ..data.volumes import fingerprint
 from ..errors import InputError
 from ..files import atomic, digest, sha256
 from ..models.additions import ADDITIONS_FILE
 from ..models.stored import MODEL_FILE
+from ..models.weights import save_state
 from ..ranks import world_size
 from ..settings import as_count, as_flag, as_output_dir
-from ..version import __version__
+from ..version import __version__, code_sha256
 
 
 def trained_model(folder: Path) -> Path | None:
@@ -81,7 +82,7 @@ class ModelWriter:
         self.settings |= {"steps": engine.state.max_epochs * engine.state.epoch_length}
         model, card = engine.network, engine.network.card
         built = [model.state_dict().get("_extra_state"), card.vae, card.finetuned_on]
-        self.fingerprint = digest(self.settings, self.data, built, model.sha256)
+        self.fingerprint = digest(self.settings, self.data, built, model.sha256, code_sha256())
         if not self.resume.exists():
             return
         saved = torch.load(self.resume, map_location="cpu", weights_only=True)
@@ -92,7 +93,7 @@ class ModelWriter:
             print(f"Resuming after epoch {saved['epoch']} of {engine.state.max_epochs}")
         elif not self.overwrite:
             raise InputError(
-                f"'{self.resume}' is from an unfinished run with other data or settings. Repeat that run's command, "
+                f"'{self.resume}' is from an unfinished run with other data, settings or code. Repeat its command, "
                 "choose another output_dir, or pass --overwrite true to start again."
             )
 
@@ -103,8 +104,7 @@ class ModelWriter:
         if not engine.state.output["loss"].isfinite():
             raise InputError(f"the loss is not finite in epoch {engine.state.epoch}. Lower --learning_rate.")
         state = {"network": engine.network.state_dict(), "optimizer": engine.optimizer.state_dict()}
-        with atomic(self.resume) as partial:
-            torch.save(state | {"epoch": engine.state.epoch, "fingerprint": self.fingerprint}, partial)
+        save_state(state | {"epoch": engine.state.epoch, "fingerprint": self.fingerprint}, self.resume)
 
     def _finish(self, engine: Any) -> None:
         model, metrics = engine.network, engine.state.metrics

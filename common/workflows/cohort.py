@@ -6,29 +6,32 @@ from typing import Any
 
 from monai.data import Dataset
 
-from ..data.classes import Classes
-from ..data.subjects import Files, Subject, find_scans, pair, read_datalist, subfolder
+from ..data.cohorts import find_labels, find_scans, with_labels
+from ..data.datalist import read_datalist
+from ..data.formats import files_of
+from ..data.subjects import Entry, Subject
 from ..data.tags_csv import read_tags
-from ..errors import InputError, describe
+from ..errors import InputError
+from ..models.segmenter import ModelCard
 from ..settings import as_output_dir, as_path
 
 
 def list_subjects(
-    *, dataset_dir: str | None, output_dir: str | None, labels_dir: str | None, tags: str, card: Classes
+    *, dataset_dir: str | None, output_dir: str | None, labels_dir: str | None, tags: str, card: ModelCard
 ) -> list[Subject]:
     """The scans to segment, with their labels if given. Each has `tags`: `estimated`, `labels`, or ranges as JSON."""
     if dataset_dir is None:
         return []
     source = as_path("dataset_dir", dataset_dir)
     labels = None if labels_dir is None else as_path("labels_dir", labels_dir)
-    scans = _scans(source, skip=[as_output_dir(output_dir), *filter(None, [labels])])
-    subjects: list[Subject]
-    if labels is None:
-        subjects = [{"subject": name, "image": files} for name, files in scans.items()]
-    elif labels.is_file() and len(scans) == 1:
-        subjects = pair(scans, {name: [str(labels)] for name in scans}, labels)
+    if source.suffix.lower() == ".json":
+        scans = _listed(source)
     else:
-        subjects = pair(scans, find_scans(subfolder(labels, "labels", "labelsTr") or labels), labels)
+        scans = find_scans(source, card.channel_list, skip=[as_output_dir(output_dir), *filter(None, [labels])])
+    if labels is None:
+        subjects = [scan.as_subject(name) for name, scan in scans.items()]
+    else:
+        subjects = with_labels(scans, find_labels(labels, scans.values()), labels)
 
     mode = str(tags).lower()
     if mode == "labels" and labels is None:
@@ -36,26 +39,20 @@ def list_subjects(
     if mode in ("estimated", "labels"):
         return [subject | {"tags": mode} for subject in subjects]
     if not (path := as_path("tags", tags, exists=False)).is_file():
-        raise InputError(f"tags must be estimated, labels or a CSV file, but is {tags!r}, and there is no such file.")
+        raise InputError(f"tags must be estimated, labels or a CSV file, but is '{tags}', and there is no such file.")
     ranges = {name: json.dumps(rows) for name, rows in read_tags(path, list(scans), card).items()}
     return [subject | {"tags": ranges.get(subject["subject"], "estimated")} for subject in subjects]
 
 
-def _scans(source: Path, skip: list[Path]) -> dict[str, Files]:
-    if source.suffix.lower() != ".json":
-        scans = find_scans(source, skip=skip)
-        for folder in ("images", "imagesTr", "imagesTs"):  # a data set's own folder is no part of its subjects' names
-            if all(Path(files[0]).is_relative_to(source / folder) for files in scans.values()):
-                return {name.removeprefix(f"{folder}_"): files for name, files in scans.items()}
-        return scans
+def _listed(source: Path) -> dict[str, Entry]:
     for section in ("test", "testing", "validation", "training"):
         if subjects := read_datalist(source, section):
-            return {subject["subject"]: subject["image"] for subject in subjects}
+            return {s["subject"]: Entry((), s["subject"], files_of(s["image"])) for s in subjects}
     raise InputError(f"'{source}' lists no scan under test, validation or training. Add some.")
 
 
 class CohortDataset(Dataset):
-    """Yields a subject that cannot be read as data, with `status: failed` and the `error`.
+    """Yields a subject that cannot be read as data, with the exception as its `failure`.
 
     A subject that already has a `status` is passed on unread.
     """
@@ -65,4 +62,4 @@ class CohortDataset(Dataset):
         try:
             return subject if "status" in subject else super()._transform(index)
         except Exception as error:
-            return subject | {"status": "failed", "error": describe(error)}
+            return subject | {"failure": error}

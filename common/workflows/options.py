@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from monai.transforms import MapTransform
 
-from ..data.classes import Classes
-from ..data.labels import class_boxes, holding, read_classes
+from ..data.labels import class_boxes, holding
 from ..data.placement import Placement
 from ..engine.scan import Request, origin_entry
 from ..errors import InputError
+from ..models.segmenter import ModelCard
 from ..settings import as_count
-from .transforms import Data
+from .transforms import Data, own_label
 
 FORM = '{"prostate": [[4, 15]]}'
 
@@ -25,7 +25,7 @@ FORM = '{"prostate": [[4, 15]]}'
 class AttachOptionsd(MapTransform):
     """Reads `profile`, `steps` and `tags`: `estimated`, `labels` for the file under `label`, or ranges by class."""
 
-    def __init__(self, keys: str, card: Classes) -> None:
+    def __init__(self, keys: str, card: ModelCard) -> None:
         super().__init__(keys)
         self.card = card
 
@@ -36,7 +36,7 @@ class AttachOptionsd(MapTransform):
         if source == "labels":
             if "label" not in data:
                 raise InputError("tags is 'labels', but no label came with the scan. Send one, or slice ranges.")
-            tags = self._labelled(data["label"], placement)
+            tags = self._labelled(own_label(data, data[key], self.card), placement)
         elif source != "estimated":
             name = data[key].meta["filename_or_obj"]
             tags = {self.card.index(k): _covered(spans, placement, name) for k, spans in _ranges(source).items()}
@@ -46,16 +46,16 @@ class AttachOptionsd(MapTransform):
         entry["origin"] = replace(entry["origin"], request=request)
         return data
 
-    def _labelled(self, label: Any, placement: Placement) -> dict[int, np.ndarray]:
+    def _labelled(self, indices: np.ndarray, placement: Placement) -> dict[int, np.ndarray]:
         """A slice that is unlabelled throughout holds what the labelled ones on both its sides do."""
-        indices, axis = read_classes(label, placement.shape, placement.affine, self.card), placement.file_axis
+        axis = placement.file_axis
         in_plane, count = tuple({0, 1, 2} - {axis}), placement.shape[axis]
         tags = {k: np.zeros(count, bool) for k in range(1, len(self.card.codes))}
         labelled = np.flatnonzero(indices.min(in_plane) < len(self.card.values))
         for k, box in class_boxes(indices, self.card).items():
             tags[k][box[axis]] = holding(indices[box], self.card.parts(k)).any(in_plane)
             tags[k] = np.interp(np.arange(count), labelled, tags[k][labelled]) == 1
-        return tags
+        return tags if labelled.size else {}
 
 
 def _ranges(source: Any) -> dict[str, list[tuple[int, int]]]:

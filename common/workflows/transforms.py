@@ -9,28 +9,29 @@ from monai.data import MetaTensor
 from monai.transforms import InvertibleTransform, MapTransform
 from monai.utils import TraceKeys
 
-from ..data.labels import read_classes
-from ..data.volumes import location, read_volume
-from ..engine.scan import Origin
+from ..data.formats import location
+from ..data.io import read_volume
+from ..data.label_files import Target
+from ..data.labels import as_indices, millilitres, read_classes
+from ..engine.scan import Origin, origin_entry
 from ..methods.results import Result
 from ..models.segmenter import ModelCard
+from .viewer import from_viewer, with_message
 
 Data = Mapping[Hashable, Any]
 
 
 class LoadScand(MapTransform):
-    """Read the file or files under each key as a float32 (C, X, Y, Z) `MetaTensor`."""
+    """Read the file or files under each key as a float32 (C, X, Y, Z) `MetaTensor`, or just its `frame`."""
 
     def __call__(self, data: Data) -> Data:
         loaded = dict(data)
         for key in self.key_iterator(loaded):
-            voxels, affine = read_volume(data[key])
-            meta = {
-                "filename_or_obj": str(location(data[key])),
-                "original_affine": affine,
-                "spatial_shape": voxels.shape[1:],
-            }
-            loaded[key] = MetaTensor(torch.from_numpy(voxels), torch.from_numpy(affine), meta)
+            scan = read_volume(data[key]).frame(data.get("frame"))
+            meta: dict[str, Any] = {"filename_or_obj": str(location(data[key])), "original_affine": scan.affine}
+            meta |= {"spatial_shape": scan.shape, "oriented": scan.oriented, "separable": scan.separable}
+            meta |= {"notes": "\n".join([*data.get("notes", ()), *scan.notes])}
+            loaded[key] = MetaTensor(torch.from_numpy(scan.voxels), torch.from_numpy(scan.affine), meta)
         return loaded
 
 
@@ -58,15 +59,12 @@ class ToModelGridd(MapTransform, InvertibleTransform):
         volume = MetaTensor(prepared, meta=dict(scan.meta), applied_operations=list(scan.applied_operations))
         volume.affine = torch.from_numpy(placement.grid_affine)
         lost = voxels.numel() - np.count_nonzero(np.isfinite(voxels.numpy()))
-        self.push_transform(volume, extra_info={"origin": Origin(placement, int(lost))})
+        notes, oriented = scan.meta.get("notes", "").splitlines(), scan.meta.get("oriented", True)
+        self.push_transform(volume, extra_info={"origin": Origin(placement, int(lost), oriented, notes)})
         if self.label_key is None:
             return {**data, key: volume}
-        classes = read_classes(data[self.label_key], placement.shape, affine, self.card)
-        return {
-            **data,
-            key: volume,
-            self.label_key: placement.labels_to_grid(torch.from_numpy(classes.astype(np.int16))[None]),
-        }
+        classes = own_label({**data, "label": data[self.label_key]}, volume, self.card).astype(np.int16)
+        return {**data, key: volume, self.label_key: placement.labels_to_grid(torch.from_numpy(classes)[None])}
 
     def inverse(self, data: Data) -> Data:
         (key,) = self.keys
@@ -77,11 +75,18 @@ class ToModelGridd(MapTransform, InvertibleTransform):
         return {**data, key: restored}
 
 
+def own_label(data: Data, volume: MetaTensor, card: ModelCard) -> np.ndarray:
+    """As `read_classes` gives it, the (X, Y, Z) label of the scan or the frame that `ToModelGridd` made a volume of."""
+    origin = origin_entry(volume)["origin"]
+    scan = Target(origin.placement.shape, origin.placement.affine, origin.oriented, data.get("frames", 1))
+    return read_classes(data, scan, card, numbered=from_viewer(data))[data.get("frame", 0)]
+
+
 class ToMaskd(MapTransform):
     """Turn the inferer's answer into a (1, X, Y, Z) mask of the model's label codes, on the scan's grid.
 
     It adds the inferer's typed result as `found`, and the report, with each class's volume, as `result`, which MONAI
-    Label sends back.
+    Label sends back. There, the classes are numbered from 1.
     """
 
     def __init__(self, keys: str, card: ModelCard) -> None:
@@ -93,8 +98,8 @@ class ToMaskd(MapTransform):
         meta = dict(data[key].meta)
         found: Result = meta.pop("result")
         mask, affine = self.card.to_mask(found.prediction, found.placement), found.placement.affine
-        counts = np.sum([np.bincount(plane.ravel("K"), minlength=max(self.card.values) + 1) for plane in mask.T], 0)
-        millilitres = abs(np.linalg.det(affine)) / 1000
-        volumes = {s.name: float(millilitres * counts[s.values].sum()) for s in self.card.structures}
+        report = found.report.to_dict() | {"volumes_ml": millilitres(mask, affine, self.card)}
+        if from_viewer(data):
+            mask, report = as_indices(mask, self.card.codes), with_message(report)
         answer = MetaTensor(torch.from_numpy(mask[None]), meta=meta | {"affine": torch.from_numpy(affine)})
-        return {**data, key: answer, "found": found, "result": found.report.to_dict() | {"volumes_ml": volumes}}
+        return {**data, key: answer, "found": found, "result": report}

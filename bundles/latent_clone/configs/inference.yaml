@@ -15,6 +15,7 @@ distance: ssim            # or l1, l2: what the search minimizes
 steps: null               # search steps; null takes the profile's
 save_clone: false         # also write the clone that was segmented
 labels_dir: null          # ground truth, for metrics.csv
+output_format: same       # or dicom_seg: also a DICOM-SEG for each DICOM scan
 save_probabilities: false
 html: true                # index.html, which shows slices of the scans
 overwrite: false
@@ -49,6 +50,7 @@ preprocessing:
   _target_: Compose
   transforms:
     - {_target_: common.LoadScand, keys: image}
+    - {_target_: common.SplitFramesd, keys: image, card: $@network_def.card}
     - {_target_: common.ToModelGridd, keys: image, card: $@network_def.card}
     - {_target_: common.AttachOptionsd, keys: image, card: $@network_def.card}
 postprocessing:
@@ -68,6 +70,7 @@ results:
   subjects: "@subjects"
   model: "@network_def"
   inferer: "@inferer"
+  output_format: "@output_format"
   save_probabilities: "@save_probabilities"
   html: "@html"
   overwrite: "@overwrite"
@@ -81,5 +84,6 @@ evaluator:
   inferer: "@inferer"
   postprocessing: "@postprocessing"
   val_handlers: "@handlers"
+  log_dir: "@output_dir"
 run:
   - {_target_: common.launch, workflow: evaluator}

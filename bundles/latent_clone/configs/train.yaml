@@ -23,6 +23,14 @@ device: auto
 bundle_root: .
 
 folder: {_target_: common.training.check_output, output_dir: "@output_dir", overwrite: "@overwrite"}
+source:
+  _target_: common.load_network
+  checkpoint: "@checkpoint"
+  folds: "@folds"
+  orientation: "@orientation"
+  source_bundle: "@source_bundle"
+  source_overrides: "@source_overrides"
+  label_codes: "@label_codes"
 split:
   _target_: common.training.split_subjects
   _requires_: "@folder"
@@ -30,16 +38,10 @@ split:
   validation_fraction: "@validation_fraction"
   allow_empty_labels: "@allow_empty_labels"
   seed: "@seed"
+  card: $@source.card
 network_def:
   _target_: common.training.add_vae
-  model:
-    _target_: common.load_network
-    checkpoint: "@checkpoint"
-    folds: "@folds"
-    orientation: "@orientation"
-    source_bundle: "@source_bundle"
-    source_overrides: "@source_overrides"
-    label_codes: "@label_codes"
+  model: "@source"
   subjects: $@split.training
   edges: "@edges"
   seed: "@seed"

@@ -13,6 +13,7 @@ profile: fast             # or paper: plain float32
 tags: estimated           # this method uses no tags
 priors: null              # a file from `tta-bundles priors`, for judging the masks; null takes the model's
 labels_dir: null          # ground truth, for metrics.csv
+output_format: same       # or dicom_seg: also a DICOM-SEG for each DICOM scan
 save_probabilities: false
 html: true                # index.html, which shows slices of the scans
 overwrite: false
@@ -42,6 +43,7 @@ preprocessing:
   _target_: Compose
   transforms:
     - {_target_: common.LoadScand, keys: image}
+    - {_target_: common.SplitFramesd, keys: image, card: $@network_def.card}
     - {_target_: common.ToModelGridd, keys: image, card: $@network_def.card}
     - {_target_: common.AttachOptionsd, keys: image, card: $@network_def.card}
 postprocessing:
@@ -61,6 +63,7 @@ results:
   subjects: "@subjects"
   model: "@network_def"
   inferer: "@inferer"
+  output_format: "@output_format"
   save_probabilities: "@save_probabilities"
   html: "@html"
   overwrite: "@overwrite"
@@ -74,5 +77,6 @@ evaluator:
   inferer: "@inferer"
   postprocessing: "@postprocessing"
   val_handlers: "@handlers"
+  log_dir: "@output_dir"
 run:
   - {_target_: common.launch, workflow: evaluator}

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...catalog import METHODS, bundle_folder, config_keys, make_inferer
 from ...errors import InputError
+from ...folders import holding_folder
 from ...models.loading import load_network
 from ...reporting.pages import is_foreign, render, write_page
 from ...reporting.tables import Table
@@ -19,8 +20,8 @@ from .tables import CSV, LEGEND, Block, Tables
 def compare(
     experiment: str | None = None,
     *,
-    dataset_dir: str,
-    output_dir: str,
+    dataset_dir: str | Path,
+    output_dir: str | Path,
     methods: str | Sequence[str] | None = None,
     checkpoint: str | None = None,
     source_bundle: str | None = None,
@@ -52,6 +53,11 @@ def compare(
         raise InputError("an experiment names its own methods and models. Edit a copy of it, or leave it out.")
     else:
         plan = read_experiment(experiment)
+    with holding_folder(output):
+        _run(plan, data, output, changes, overwrite)
+
+
+def _run(plan: Experiment, data: Path, output: Path, changes: dict[str, dict[str, Any]], overwrite: bool) -> None:
     table, page, markdown = Table(output / "results.csv", CSV), output / "index.html", output / "results.md"
     if table.is_foreign() or is_foreign(page) or (not table.path.exists() and (page.exists() or markdown.exists())):
         raise InputError(f"'{output}' holds results that are not a comparison's. Choose another output_dir.")

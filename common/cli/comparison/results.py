@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError
+from ...reporting.cohort_tables import SUMMARY
 from ...reporting.scores import METRICS
 from ...reporting.tables import Table, as_text
-from ...reporting.writer import SUMMARY
 
 HARM = 3.0  # Dice points
 RESAMPLES = 2000

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from ...catalog import config_keys, run_bundle
+from ...data.description import label_names
+from ...data.io import fingerprint
 from ...data.subjects import subfolder
-from ...data.volumes import fingerprint
 from ...errors import InputError, SubjectsFailedError
 from ...models.loading import load_network
 from ...models.stored import MODEL_FILE
 from ...settings import as_count, as_path
-from ...training.split import from_folder, label_names
+from ...training.split import from_folder
 from ...training.writer import trained_model
 from .experiment import Cohort, Experiment, Spec
 from .results import Result, read_result
@@ -62,7 +63,7 @@ class Runs:
                     raise
                 print(failure)
             self.done.add(folder)
-        subjects = [subject["subject"] for subject in from_folder(test)]
+        subjects = [subject["subject"] for subject in from_folder(test)[0]]
         return read_result(folder, subjects, cohort.unit, self._given(spec, settings))
 
     def check_data(self) -> None:
@@ -95,7 +96,7 @@ class Runs:
 
     def _subjects(self, spec: Spec, cohort: Cohort) -> list[dict]:
         """All of a model's labelled subjects, or the first few by name."""
-        subjects = from_folder(folder := self.data / getattr(cohort, spec["data"]))
+        subjects, _ = from_folder(folder := self.data / getattr(cohort, spec["data"]))
         if (count := as_count("subjects", spec.get("subjects", len(subjects)), least=1)) > len(subjects):
             raise InputError(f"the experiment trains on {count} subjects of '{folder}', which has {len(subjects)}.")
         return subjects[:count]

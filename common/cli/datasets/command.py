@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -10,8 +9,11 @@ import nibabel as nib
 import numpy as np
 from tqdm import tqdm
 
-from ...data.volumes import extension, read_volume, write_volume
+from ...data.formats import extension
+from ...data.io import read_volume, write_volume
 from ...errors import InputError, describe
+from ...files import scratch
+from ...folders import contents, holding_folder
 from ...settings import as_choice, as_output_dir, as_path
 from .layouts import DATASETS, Case
 
@@ -26,8 +28,6 @@ def prepare(dataset: str, src: str, dir: str) -> None:
     """
     find, names, example = as_choice("dataset", dataset, DATASETS)
     source, target = as_path("src", src).resolve(), as_output_dir(dir)
-    if any(target.glob("*")):
-        raise InputError(f"'{target}' is not empty. Choose a new folder.")
     files = sorted(path for path in source.rglob("*") if path.is_file() and not path.name.startswith("."))
     if not (cases := list(find(files))):
         raise InputError(f"'{source}' holds no file like {example}. Unpack the download, and pass its folder.")
@@ -35,13 +35,15 @@ def prepare(dataset: str, src: str, dir: str) -> None:
     for case in cases:
         if (other := seen.setdefault((case.cohort, case.name), case)) is not case:
             raise InputError(f"'{other.image}' and '{case.image}' are the same case. Pass a folder with one of them.")
-    target.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target) as scratch:
-        for case in tqdm(cases, desc=dataset, unit="scan", disable=None):
-            _convert(case, Path(scratch) / case.cohort)
-        Path(scratch, "dataset.json").write_text(json.dumps({"labels": {0: "background"} | names}, indent=1))
-        for path in list(Path(scratch).iterdir()):
-            path.rename(target / path.name)
+    with holding_folder(target):
+        if contents(target):
+            raise InputError(f"'{target}' is not empty. Choose a new folder.")
+        with scratch(target) as partial:
+            for case in tqdm(cases, desc=dataset, unit="scan", disable=None):
+                _convert(case, partial / case.cohort)
+            (partial / "dataset.json").write_text(json.dumps({"labels": {0: "background"} | names}, indent=1))
+            for path in list(partial.iterdir()):
+                path.rename(target / path.name)
     counts = sorted(Counter(case.cohort for case in cases).items())
     print(f"Wrote {target}:", ", ".join(f"{cohort} ({count})" for cohort, count in counts))
 
@@ -50,7 +52,7 @@ def _convert(case: Case, cohort: Path) -> None:
     image = cohort / "images" / f"{case.name}{extension(case.image) or '.nii.gz'}"
     image.parent.mkdir(parents=True, exist_ok=True)
     if extension(case.image):
-        (values, *_), _ = read_volume(case.label)
+        values = read_volume(case.label).voxels[0]
         shutil.copyfile(case.image, image)
     else:
         try:
@@ -62,15 +64,15 @@ def _convert(case: Case, cohort: Path) -> None:
                 f"'{case.image}' must hold arr_0 and arr_1 ({describe(error)}). Download it again."
             ) from None
     try:
-        scan, affine = read_volume(image)
+        scan = read_volume(image)
     except InputError as error:
         raise InputError(str(error).replace(str(image), str(case.image))) from None
-    if values.shape != scan.shape[1:]:
-        raise InputError(f"'{case.label}' is {values.shape}, and its scan {scan.shape[1:]}. Download the case again.")
+    if values.shape != scan.shape:
+        raise InputError(f"'{case.label}' is {values.shape}, and its scan {scan.shape}. Download the case again.")
     values, codes = np.rint(values), np.zeros_like(values, np.uint8)
     if unknown := set(np.unique_values(values.ravel("K")).tolist()) - {0, *case.values}:
         raise InputError(f"'{case.label}' has the label value {min(unknown):g}, which this data set does not use.")
     for value, code in case.values.items():
         codes[values == value] = code
     # These data sets pair labels with scans voxel by voxel, whatever the labels' headers say.
-    write_volume(cohort / "labels" / f"{case.name}.nii.gz", codes[None], affine, like=image)
+    write_volume(cohort / "labels" / f"{case.name}.nii.gz", codes[None], scan.affine, like=image)

@@ -17,6 +17,7 @@ from ...quality.evidence import SecondLook, look_again, plausibility
 from ...quality.judge import missed
 from ...settings import as_count, as_flag, as_number
 from ...shape import box_shape, enclosing, widened
+from ..layouts import Layout, best_layout
 from ..no_adap import SourceInferer
 from ..results import Case, Details, Outcome
 from .candidates import Candidate
@@ -72,6 +73,11 @@ class AutoInferer(SourceInferer):
         parts = {"candidates": [vars(c) for c in self.candidates], "refinement": vars(self.refinement)}
         checks = {"settled": self.settled, "guard": self.guard, "priors": self.priors}
         return super().settings | {"schedule": vars(self.profile)} | parts | checks
+
+    def choose_layout(self, case: Case) -> Layout:
+        """A header that gives LPS coordinates as RAS turns the slices by 180°."""
+        turned = [Layout(), Layout(rows=True, columns=True)]
+        return best_layout(case, turned, margin=0.05) if case.scan.origin.oriented else super().choose_layout(case)
 
     def segment(self, case: Case) -> Outcome:
         source, look = case.source, look_again(case.runner, case.source)

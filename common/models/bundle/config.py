@@ -12,7 +12,7 @@ from monai.bundle import ConfigComponent, ConfigParser
 from monai.transforms import Compose, Identityd
 from monai.utils import ensure_tuple
 
-from ...data.subjects import read_json
+from ...data.description import read_json
 from ...errors import InputError, describe, root_cause
 
 _IDLE = {"SaveImage", "EnsureChannelFirst", "AsChannelFirst", "AddChannel", "EnsureType", "ToTensor", "ToDevice"}

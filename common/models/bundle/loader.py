@@ -13,7 +13,7 @@ import torch
 from monai.inferers import SliceInferer
 from monai.transforms import Activationsd, AsDiscreted
 
-from ...data.subjects import read_json
+from ...data.description import read_json
 from ...errors import InputError
 from ...files import digest, sha256
 from ...settings import as_path
@@ -110,6 +110,7 @@ def _describe(config: Config, network: torch.nn.Module) -> tuple[BundleCard, Log
         structures=name_outputs(names, written, sigmoid=sigmoid),
         overlapping=sigmoid,
         channels=len(keys) if len(keys) > 1 else _channels(config, formats, before),
+        channel_names=keys if len(keys) > 1 else _channel_names(formats),
         windows=tiling,
         preprocessing=Preprocessing([step for step in before if not isinstance(step, Load)], keys, across),
         postprocessing=post,
@@ -152,6 +153,12 @@ def _channels(config: Config, formats: dict[str, Any], preprocessing: list) -> i
     inputs: list[dict] = [*formats.get("inputs", {}).values(), {}]
     described = inputs[0].get("num_channels")
     return int(config.part("network_def::in_channels", "network::in_channels") or described or 0)
+
+
+def _channel_names(formats: dict[str, Any]) -> list[str]:
+    inputs: list[dict] = [*formats.get("inputs", {}).values(), {}]
+    names = inputs[0].get("channel_def", {})
+    return [str(names[key]) for key in sorted(names, key=lambda key: key.zfill(9))]
 
 
 def _read_overrides(overrides: Any) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...data.classes import Structure
-from ...data.subjects import read_json
+from ...data.description import read_json
 from ...errors import InputError
 from .plans import Plans
 

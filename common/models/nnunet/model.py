@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
-from ...data.subjects import read_json
+from ...data.description import read_json
 from ...errors import InputError
 from ...files import digest, sha256
 from ...settings import as_flag
@@ -86,6 +86,7 @@ def load_folder(folder: Path, folds: FoldChoice) -> NnUNet:
             overlapping=planned.labels.has_regions,
             ignore=planned.labels.ignore_label,
             channels=len(planned.channel_names),
+            channel_names=[str(planned.channel_names[key]) for key in sorted(planned.channel_names, key=int)],
             plans=plans,
             dataset={key: value for key, value in dataset.items() if key != "dataset"},  # that entry lists cases
             configuration=configuration,

@@ -123,7 +123,7 @@ class Card(StoredCard):
         return {
             "modality": modality,
             "spatial_shape": [f"{self.divisor}*n"] * len(self.tiling.size),
-            "channel_def": dict.fromkeys(map(str, range(self.channels)), text),
+            "channel_def": {str(n): name or text for n, name in enumerate(self.channel_list)},
         }
 
     def to_dict(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...data.intensity import TAILS, in_hounsfield_units, sample
+from ...data.intensity import AIR, TAILS, in_hounsfield_units, sample
 from ...errors import InputError
 from .grid import Grid
 
@@ -45,10 +45,11 @@ def normalize(volume: Tensor, grid: Grid, window: Window | None, width: int | No
         values = sample(channel.numpy())
         if not values.size or values.min() == values.max():
             raise InputError("all its voxels have the same value, so there is nothing to segment. Export it again.")
-        if window and in_hounsfield_units(values):
+        is_ct = in_hounsfield_units(values)
+        if window and is_ct:
             result = (grid.resample(_clip(channel, window.low, window.high)) - window.mean) / window.std
         else:
-            result = _standardize(channel, values, grid, width)
+            result = _standardize(channel, values.clip(AIR) if is_ct else values, grid, width)
             if window:
                 warnings.append("The model was trained on CT, and this scan is not in Hounsfield units.")
         channels.append(grid.pad(result))

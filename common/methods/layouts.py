@@ -1,0 +1,91 @@
+"""Find how a scan's slices should be turned or mirrored, where its header does not say, or is wrong."""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data.geometry import Slicing
+from ..data.placement import Placement
+from ..data.voxel_set import VoxelSet
+from ..engine.scan import Scan
+from ..models.prediction import Prediction, Region
+from ..quality.evidence import look_again
+from ..quality.judge import judge
+from .results import Case
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Rows and columns swapped, and then each reversed or not."""
+
+    swap: bool = False
+    rows: bool = False
+    columns: bool = False
+
+    @property
+    def slicing(self) -> Slicing:
+        return Slicing((0, 2, 1) if self.swap else (0, 1, 2), (1, 1 - 2 * self.rows, 1 - 2 * self.columns))
+
+    def __str__(self) -> str:
+        if (self.swap + self.rows + self.columns) % 2:
+            return "mirrored"
+        return "turned by 90°" if self.swap else "turned by 180°" if self.rows else "as stored"
+
+    def apply(self, scan: Scan) -> Scan:
+        old, slices = scan.placement, self.slicing.apply(scan.slices.transpose(0, 1)).transpose(0, 1)
+        to_slices, back = self.slicing.matrix(scan.shape) @ old.to_slices, [*np.argsort(old.order), 3]
+        grid = tuple(np.take((len(slices), *slices.shape[2:]), back[:3]).tolist())
+        fields = {"shape": old.shape, "affine": old.affine, "across": old.across, "kept": old.kept}
+        placement = Placement(**fields, grid=grid, to_grid=to_slices[back])  # type: ignore[arg-type]
+        return Scan(slices.contiguous(), replace(scan.origin, placement=placement))
+
+    def undo(self, slices: Tensor) -> Tensor:
+        """Of (..., rows, columns)."""
+        flips = [axis for axis, reversed_ in ((-2, self.rows), (-1, self.columns)) if reversed_]
+        slices = slices.flip(flips) if flips else slices
+        return slices.transpose(-1, -2) if self.swap else slices
+
+    def restore(self, prediction: Prediction) -> Prediction:
+        if self == Layout():
+            return prediction
+        count, *plane = prediction.shape
+        shown = self.undo(torch.arange(plane[0] * plane[1]).view(plane))
+        shape, places = (count, *shown.shape), shown.flatten().argsort().int().numpy()
+        regions = {}
+        for k, region in prediction.regions.items():
+            pixels = region.voxels.index % len(places)
+            order = (index := region.voxels.index - pixels + places[pixels]).argsort()
+            regions[k] = Region(
+                VoxelSet(shape, index[order]), *(x[order] for x in (region.logits, region.probs, region.wins))
+            )
+        return Prediction(shape, regions, prediction.overlapping)
+
+
+def layouts(scan: Scan) -> list[Layout]:
+    """As stored first. Rows and columns can change places only if they are equally far apart."""
+    square = math.isclose(scan.spacing[1], scan.spacing[2], rel_tol=0.05)
+    return list(itertools.starmap(Layout, itertools.product((False, True)[: 1 + square], (False, True), (False, True))))
+
+
+def best_layout(case: Case, options: list[Layout], margin: float = 0.02) -> Layout:
+    """The first, unless another's unadapted mask is better by a margin."""
+    scores = []
+    for layout in options:
+        runner = replace(case.runner.first(), scan=layout.apply(case.scan))
+        prediction = runner.predict()
+        scores.append(judge(prediction, look_again(runner, prediction), case.priors, runner.scan).quality)
+    return options[int(np.argmax(scores))] if max(scores) > scores[0] + margin else options[0]
+
+
+def layout_warnings(layout: Layout, *, oriented: bool) -> list[str]:
+    if not oriented:
+        return [
+            "The header gives no orientation, so the slices were tried in each layout, and the best was kept "
+            f"({layout}). Left and right are unknown."
+        ]
+    doubt = f"The anatomy fits only with the slices {layout}, so they were. The header's orientation may be wrong."
+    return [doubt] * (layout != Layout())
