@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test test-label bench results lint
+.PHONY: install install-label demo test test-label bench results lint
 
 install: $(VENV)/.installed
 
@@ -17,15 +17,25 @@ demo: install
 test: install
 	$(BIN)/pytest
 
-# MONAI Label needs older DICOM packages and torchvision, so it gets a venv of its own, without this project.
+# MONAI Label needs older DICOM packages and torchvision, so it gets an environment of its own, without this project.
+# PyPI's pair of torch and torchvision is a CUDA build of 5.5 GB, so a machine with no GPU takes conda-forge's.
 LABEL_VENV ?= .venv-label
+CONDA ?= $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool || true; done))
 $(LABEL_VENV)/.installed: tests/label/requirements.txt
+ifeq ($(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),)
+	$(or $(CONDA),$(error with no GPU, this needs micromamba, mamba or conda: see docs/ecosystem.md)) create --yes --quiet \
+		--prefix $(abspath $(LABEL_VENV)) --override-channels --channel conda-forge python=3.11 pip "pytorch-cpu>=2.11" "torchvision=*=cpu*"
+else
 	$(PYTHON) -m venv $(LABEL_VENV)
+	$(LABEL_VENV)/bin/pip install --quiet torch torchvision
+endif
 	$(LABEL_VENV)/bin/pip install --quiet --requirement $<
 	$(LABEL_VENV)/bin/pip install --quiet --no-deps monailabel==0.8.5 pydicom-seg
 	touch $@
 
-test-label: install $(LABEL_VENV)/.installed
+install-label: $(LABEL_VENV)/.installed
+
+test-label: install install-label
 	LABEL_VENV=$(abspath $(LABEL_VENV)) $(BIN)/pytest tests/label
 
 # With DATA=<the cohorts of docs/results.md>, also on real scans. After `make test-label`, also through MONAI Label.

@@ -66,10 +66,10 @@ def unquoted(name: object, failure: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise type(error)(f"'{name}' {error}").with_traceback(error.__traceback__) from None
+        raise type(error)(f"'{name}' {error}") from None
     except Exception as error:  # each library has its own ways to say "damaged"
         if out_of_memory(error):
             raise MemoryError from None
         if isinstance(error, OSError) and error.errno:
             raise
-        raise UnreadableError(f"'{name}' {failure}").with_traceback(error.__traceback__) from None
+        raise UnreadableError(f"'{name}' {failure}") from None

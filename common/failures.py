@@ -26,7 +26,7 @@ def explain(error: BaseException, folder: Path | None, subject: str = "the run")
     while link:
         entry += ["Traceback (most recent call last):\n", *traceback.format_tb(link.__traceback__)]
         entry += [f"{type(link).__name__}\n"]
-        link = link.__cause__
+        link = link.__cause__ or link.__context__
     with suppress(OSError):  # the failure matters more than its log
         folder = folder if folder and folder.is_dir() else Path(tempfile.mkdtemp(prefix="tta-bundles-"))
         with (folder / LOG_FILE).open("a", encoding="utf-8", errors="replace") as log:

@@ -111,3 +111,17 @@ def save_dicom(folder, scan, series=1, suffix=".dcm"):
         writer.Execute(plane)
         files.append((folder / "slice.dcm").rename(folder / f"S{series}I{number}{suffix}"))
     return files
+
+
+def save_nrrd(path, array, affine, *lines, kind="list"):
+    """As text, with more header lines. A fourth axis is stored first, as 3D Slicer does."""
+    *axes, origin = ("(" + ",".join(f"{x:.12g}" for x in column) + ")" for column in (LPS @ affine)[:3].T)
+    array, extra = (np.moveaxis(array, 3, 0), 1) if array.ndim == 4 else (array, 0)
+    header = ["NRRD0005", "type: short", f"dimension: {array.ndim}", "space: left-posterior-superior"]
+    header += [f"sizes: {' '.join(map(str, array.shape))}", f"space directions: {'none ' * extra}{' '.join(axes)}"]
+    header += [f"kinds: {f'{kind} ' * extra}domain domain domain", "endian: little", "encoding: raw"]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(
+        "\n".join([*header, f"space origin: {origin}", *lines, "", ""]).encode() + array.astype("<i2").tobytes("F")
+    )
+    return path

@@ -57,9 +57,8 @@ def join_channels(entries: list[Entry], wanted: Sequence[str], declared: Sequenc
     parts: list[dict] = [*numbered.values(), *named.values()]
     if len(wanted) > 1 and parts:
         with contextlib.suppress(InputError, OSError):
-            if len(read_volume(next(iter(parts[0].values())).files).voxels) == len(
-                wanted
-            ):  # each file has all its channels
+            first = next(iter(parts[0].values()))
+            if len(read_volume(first.files).voxels) == len(wanted):  # each file has all its channels
                 return entries
     for (_, stem), channels in numbered.items():
         if _are_channels(stem, sorted(channels), len(wanted), len(declared), len(numbered)):

@@ -10,7 +10,7 @@ from nibabel.affines import apply_affine, voxel_sizes
 from nibabel.openers import ImageOpener
 
 from ..errors import InputError
-from .formats import beside, extension
+from .formats import beside, extension, stem
 from .geometry import directions
 from .limits import check_size
 from .volume import Volume, colour, no_spacing
@@ -53,7 +53,7 @@ def write(path: Path, voxels: np.ndarray, affine: np.ndarray, *, like: Path | No
         image.header.set_xyzt_units("mm")
     if not np.allclose(directions(affine) @ directions(affine).T, np.eye(3), atol=1e-4):
         image.header["qform_code"] = 0
-    image.to_filename(path)
+    image.to_filename(path.absolute())  # or nibabel would take `~x` for a user
 
 
 def _geometry(image: Any) -> tuple[np.ndarray, bool, list[str]]:
@@ -66,7 +66,7 @@ def _geometry(image: Any) -> tuple[np.ndarray, bool, list[str]]:
     if not header.get("sform_code") and not all(stated[n] > 0 for n, size in enumerate(image.shape[:3]) if size > 1):
         raise no_spacing()
     if not isinstance(header, nib.Nifti1Header):  # Analyze: only SPM's matrix file tells
-        return affine, bool(image.file_map["mat"].filename), notes
+        return affine, Path(image.file_map["mat"].filename).exists(), notes
     if (
         header["sform_code"]
         and header["qform_code"]
@@ -112,5 +112,5 @@ def _open(path: Path) -> Any:
             raise InputError("has no .img file beside it, which would hold its voxels. Copy both files.")
         kind = nib.Nifti1Pair if nib.Nifti1Header.may_contain_header(start) else nib.Spm2AnalyzeImage
         kind, files = nib.Nifti2Pair if is_nifti2 else kind, {"header": str(path), "image": str(voxels)}
-        files |= {"mat": str(matrix)} if (matrix := beside(path, ".mat")) else {}
+        files |= {"mat": str(beside(path, ".mat") or path.with_name(f"{stem(path)}.mat"))}
     return kind.from_file_map(kind.make_file_map(files), mmap=False)

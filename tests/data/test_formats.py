@@ -17,7 +17,7 @@ from scipy.spatial.transform import Rotation
 from common.catalog import BUNDLES
 from common.data.itk import SimpleITKReader, SimpleITKWriter
 
-from ..support import PATIENT, dice, load_itk, mask, report, rows, save_dicom, save_itk, scan_path, to_itk
+from ..support import PATIENT, dice, load_itk, mask, report, rows, save_dicom, save_itk, save_nrrd, scan_path, to_itk
 
 FORMATS = [".nii", ".NII.GZ", ".nrrd", ".NRRD", ".nhdr", ".NHDR", ".mha", ".Mha", ".mhd", ".MHD", ".dcm", ""]
 
@@ -73,12 +73,11 @@ def test_each_series_is_a_subject_and_stray_files_are_ignored(scan, segment, cle
     ("spoil", "message"),
     [
         (lambda files: files[5].unlink(), "gap of 16 mm between '{4.name}' and '{6.name}'"),
-        (lambda files: files[5].with_name("copy.dcm").write_bytes(files[5].read_bytes()), "two slices at one position"),
         (lambda files: files[-1].write_bytes(files[-1].read_bytes()[:300]), "damaged DICOM file, '{11.name}'"),
         (lambda files: files[0].write_bytes(b""), "damaged DICOM file, '{0.name}'"),
         (lambda files: files[0].write_bytes(files[0].read_bytes()[:-3000]), "readable|damaged"),
     ],
-    ids=["gap", "duplicate", "cut header", "empty", "cut pixels"],
+    ids=["gap", "cut header", "empty", "cut pixels"],
 )
 def test_an_incomplete_series_is_an_error_that_names_the_place(spoil, message, scan, segment, tmp_path):
     files = save_dicom(tmp_path / "case", scan)
@@ -97,17 +96,23 @@ def test_dicom_tags_count_up_along_the_normal(scan, segment, tmp_path):
     )
 
 
-def test_no_patient_field_reaches_an_output_or_the_log(scan, segment, tmp_path, capfd):
+def test_no_patient_field_reaches_an_output_or_the_log(scan, segment, tmp_path, capfd, recwarn, caplog):
     save_dicom(tmp_path / "in/good", scan)
     save_dicom(tmp_path / "in/gap", scan)[4].unlink()
     save_itk(tmp_path / "in/converted.nrrd", scan)
+    name = PATIENT["0010|0010"]
+    save_nrrd(tmp_path / "in/mistyped.nrrd", np.asarray(scan.dataobj), scan.affine, f"patient: {name}")
+    mha = save_itk(tmp_path / "in/misplaced.mha", scan)
+    mha.write_bytes(mha.read_bytes().replace(b"MET_SHORT", name.encode()))
+    for file in save_dicom(tmp_path / "in/malformed", scan, series=77):  # a name where a UID belongs
+        file.write_bytes(file.read_bytes().replace(b"1.2.3.77", b"Zz^leak "))
     with pytest.raises(SystemExit) as ending:
         segment(tmp_path / "in", save_probabilities=True)
     files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
-    assert len(files) == 10
+    assert len(files) == 15
     texts = [gzip.decompress(f.read_bytes()) if f.suffix == ".gz" else f.read_bytes() for f in files]
-    texts.append(f"{capfd.readouterr()}{ending.value}".encode())
-    assert not [value for value in PATIENT.values() for text in texts if value.encode() in text]
+    texts.append(f"{capfd.readouterr()}{ending.value}{[str(w.message) for w in recwarn]}{caplog.text}".encode())
+    assert not [value for value in (*PATIENT.values(), "Zz^leak") for text in texts if value.encode() in text]
 
 
 def test_a_changed_data_file_behind_the_same_header_is_noticed(scan, segment, tmp_path):

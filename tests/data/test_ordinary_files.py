@@ -117,7 +117,7 @@ def test_bad_scans_fail_alone_with_their_causes(site, image, segment, tmp_path):
     (folder / "empty.nii.gz").touch()
     (folder / "cut.nii.gz").write_bytes(scan_path(site).read_bytes()[:5000])
     save(folder / "constant.nii.gz", np.ones_like(image))
-    save(folder / "series.nii.gz", np.stack([image] * 2, 3))
+    save(folder / "vectors.nii.gz", np.stack([image] * 2, 3)[:, :, :, None])
     save(folder / "tiny.nii.gz", image, np.diag([0.002, 0.002, 0.008, 1]))
     header = nib.Nifti1Header()
     header.set_data_shape((30000, 30000, 30000))
@@ -125,7 +125,7 @@ def test_bad_scans_fail_alone_with_their_causes(site, image, segment, tmp_path):
     with pytest.raises(SystemExit, match="6 of 8 subjects failed"):
         segment(folder, "tent")
     errors = {row["subject"]: row["error"] for row in rows(tmp_path / "out" / "summary.csv")}
-    causes = {"empty": "readable", "cut": "readable", "constant": "same value", "series": "fourth axis"}
+    causes = {"empty": "readable", "cut": "readable", "constant": "same value", "vectors": "2 channels"}
     for name, cause in (causes | {"tiny": "voxel size", "huge": "limit"}).items():
         assert cause in errors[name]
         assert f"{name}.nii" in errors[name]

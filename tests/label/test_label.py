@@ -15,6 +15,7 @@ from common import load_model
 from common.catalog import METHODS, run_bundle
 from common.cli.export import export
 
+from .. import dicom
 from ..support import FIRST, SECOND, SMALL, dice, load_itk, mask, save, save_itk, scan_path, voxels
 from .server import Client, environment, make_app, serve
 
@@ -31,11 +32,14 @@ def models(tmp_path_factory, source_site, vae_checkpoint, finetuned_checkpoint, 
     for path in (source_site / "labels").iterdir():
         save(folder / "coded" / "labels" / path.name, CODES[voxels(path)])
     run_bundle("no_adap", "train", dataset_dir=folder / "coded", output_dir=folder, epochs=3, **SMALL)
+    coded = {"checkpoint": folder, "dataset_dir": folder / "coded", "output_dir": folder / "coded_vae"}
+    run_bundle("latent_clone", "train", epochs=2, **coded)
     with_vae = {"checkpoint": nnunet_folder, "dataset_dir": source_site, "output_dir": folder / "nnunet_vae"}
     run_bundle("latent_clone", "train", epochs=1, **with_vae)
     for name, method, checkpoint in [
         ("coded", "ttas_rc", folder),
         ("untrained", "ssda_minus", vae_checkpoint),
+        ("coded_untrained", "ssda_minus", folder / "coded_vae"),
         ("nnunet", "auto", nnunet_folder),
         ("nnunet_untrained", "ssda_minus", folder / "nnunet_vae"),
     ]:
@@ -84,9 +88,10 @@ def command_line(bundle, scan, out, *options):
 def test_the_mask_is_the_command_lines_and_the_report_comes_back(name, label, models, scan, tmp_path):
     report, image = infer(label, name, scan)
     expected = command_line(models / name, scan, tmp_path)
-    assert np.array_equal(image.dataobj, expected)
+    assert np.array_equal((CODES if name == "coded" else np.arange(4))[image.dataobj], expected)
     np.testing.assert_allclose(image.affine, nib.load(scan).affine, atol=1e-4)
-    assert set(np.unique(expected)[1:]) <= set(report["label_names"].values())
+    assert list(report["label_names"].values()) == [1, 2, 3]
+    assert next(iter(report.values())).startswith(f"Quality {report['quality']:.2f}")
     assert expected.max() == 600 if name == "coded" else expected.any()
     assert report["method"] == ("ttas_rc" if name == "coded" else name)
     assert 0 <= report["quality"] <= 1
@@ -155,6 +160,22 @@ def test_training_replaces_the_model_that_the_next_request_uses(label, models, s
     assert not np.array_equal(second, first)
     assert np.array_equal(second, command_line(folder, scan, tmp_path / "second"))
     assert [path.name for path in folder.glob("models/*.pt")] == ["model.pt"]
+
+
+def test_a_viewer_gets_and_submits_classes_numbered_from_one(label, models, site, tmp_path):
+    label.submit(SECOND, scan_path(site, SECOND, "labels"))
+    label.train("coded_untrained", max_epochs=1).raise_for_status()
+    assert load_model(models / "coded_untrained" / "models").card.codes == CODES.tolist()
+    _, content = label.infer("coded_untrained", scan_path(site), result_extension=".nrrd", result_dtype="uint8")
+    (tmp_path / "mask.nrrd").write_bytes(content)
+    assert dice(np.asarray(load_itk(tmp_path / "mask.nrrd").dataobj), voxels(scan_path(site, kind="labels"))) > 0.6
+
+
+def test_labels_own_pydicom_reads_dicom(label, models, site, tmp_path):
+    scan = nib.load(scan_path(site))
+    dicom.save(tmp_path / FIRST, dicom.enhanced(dicom.planes(np.asarray(scan.dataobj), scan.affine)))
+    expected = served(label, "no_adap", scan_path(site))
+    assert np.array_equal(command_line(models / "no_adap", tmp_path / FIRST, tmp_path / "out"), expected)
 
 
 def test_an_nnunet_is_served_and_fine_tuned(label, models, site, tmp_path):

@@ -12,9 +12,9 @@ from PIL import Image
 from selenium import webdriver
 
 from common.reporting.cohort_page import write_cohort_page
+from common.reporting.cohort_tables import SUMMARY
 from common.reporting.scores import METRICS
 from common.reporting.tables import Table
-from common.reporting.writer import SUMMARY
 
 from ..support import FIRST, dice, mask, report, rows, save, scan_path, voxels
 

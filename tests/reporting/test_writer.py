@@ -21,7 +21,7 @@ def test_the_same_command_does_only_what_is_missing_and_keeps_corrected_masks(se
     save(out / FIRST / f"{FIRST}_seg.nii.gz", corrected)
     (out / SECOND / f"{SECOND}_seg.nii.gz").unlink()
     segment(scans, "no_adap")
-    assert statuses(out) == {FIRST: "skipped", SECOND: "done"}
+    assert statuses(out) == {FIRST: "edited", SECOND: "done"}
     assert np.array_equal(mask(out, SECOND), expected)
     segment(scans, "no_adap", save_probabilities=True)
     assert (out / FIRST / f"{FIRST}_prob.nii.gz").exists()

@@ -120,21 +120,20 @@ def _stand_in(common: Dataset, frame: Frame) -> Dataset:
 def _cite(result: Dataset, sources: dict[str, tuple[Dataset, Frame]]) -> None:
     """Put the real images in the place of their stand-ins."""
 
-    def replace(item: Dataset) -> tuple[Dataset, Frame]:
-        header, _ = found = sources[item.ReferencedSOPInstanceUID]
+    def reference(header: Dataset) -> Dataset:
+        item = Dataset()
         item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = header.SOPClassUID, header.SOPInstanceUID
-        return found
+        return item
 
     derivations = (d for frame in result.PerFrameFunctionalGroupsSequence for d in frame.DerivationImageSequence)
     for item in {id(item): item for d in derivations for item in d.SourceImageSequence}.values():
-        header, frame = replace(item)
+        header, frame = sources[item.ReferencedSOPInstanceUID]
+        item.update(reference(header))
         if "NumberOfFrames" in header:
             item.ReferencedFrameNumber = frame.index + 1
-    for owner, keyword in (
-        (result, "SourceImageSequence"),
-        (result.ReferencedSeriesSequence[0], "ReferencedInstanceSequence"),
-    ):
-        setattr(owner, keyword, list({replace(item)[1].file: item for item in owner[keyword].value}.values()))
+    headers = {frame.file: header for header, frame in sources.values()}.values()
+    result.SourceImageSequence = list(map(reference, headers))
+    result.ReferencedSeriesSequence[0].ReferencedInstanceSequence = list(map(reference, headers))
 
 
 def _decimals(numbers: Sequence[float] | np.ndarray) -> list[str]:

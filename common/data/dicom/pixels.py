@@ -58,4 +58,4 @@ def decode(data: Dataset, file: Path) -> np.ndarray:
             raise
         other = ", or its compression is not supported" * data.file_meta.TransferSyntaxUID.is_compressed
         message = f"has a damaged DICOM file, '{file.name}': its pixels are cut short{other}. Export it again."
-        raise UnreadableError(message).with_traceback(error.__traceback__) from None
+        raise UnreadableError(message) from None

@@ -162,4 +162,4 @@ def _fit(places: list[list[Frame]], normal: np.ndarray, pixel: float) -> tuple[n
         )
     if np.linalg.norm(tilt := step - apart * normal) * index[-1] < pixel / 10:  # it is rounding
         step, origin = step - tilt, origin + tilt * index.mean()
-    return origin, step
+    return origin.round(9), step.round(9)
