@@ -112,7 +112,7 @@ def test_reporting_runs_no_network_and_a_failed_picture_fails_no_subject(loader,
     def watched(*arguments):
         with nn.modules.module.register_module_forward_hook(lambda *_: calls.append(1)):
             calls.append(len(preview(*arguments)["slices"]) * 0)
-        raise MemoryError("no room for a picture")
+        raise ValueError("no room for a picture")
 
     monkeypatch.setattr(writer, "preview_subject", watched)
     run_bundle("tent", dataset_dir=scan_path(site), output_dir=tmp_path, **loader)

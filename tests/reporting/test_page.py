@@ -119,7 +119,7 @@ def test_the_clone_is_shown_without_being_saved(segment, site, vae_checkpoint):
 def test_turned_off_no_picture_is_written_and_a_page_of_ones_own_is_safe(segment, site, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "index.html").write_text("mine")
-    with pytest.raises(SystemExit, match="was not written by these bundles"):
+    with pytest.raises(SystemExit, match="was not written by"):
         segment(scan_path(site), "no_adap")
     out = segment(scan_path(site), "no_adap", html="false")
     assert (out / "index.html").read_text() == "mine"

@@ -77,7 +77,7 @@ def test_a_killed_run_resumes_to_the_same_model(source_site, tmp_path, monkeypat
     monkeypatch.setattr(ModelWriter, "_seed", spy)
     with pytest.raises(KeyboardInterrupt):
         train(source_site, tmp_path / "killed", epochs=3)
-    with pytest.raises(SystemExit, match="other data or settings"):
+    with pytest.raises(SystemExit, match="other data, settings or code"):
         train(source_site, tmp_path / "killed", epochs=4)
     resumed = train(source_site, tmp_path / "killed", epochs=3)
     torch.testing.assert_close(resumed.segmenter.state_dict(), whole.segmenter.state_dict(), rtol=0, atol=0)
