@@ -53,13 +53,16 @@ def bounding_box(mask: np.ndarray) -> Box:
     return box_of(np.asarray(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1)))
 
 
+def moments_of(filled: Sequence[np.ndarray]) -> np.ndarray:
+    """From a non-empty mask's `sections`, its centroid and its standard deviation along each axis, in voxels."""
+    centres = [np.average(np.arange(len(counts)), weights=counts) for counts in filled]
+    variances = [np.cov(np.arange(len(counts)), aweights=counts, ddof=0) for counts in filled]
+    return np.array([centres, np.sqrt(np.add(variances, 1 / 12))])  # a voxel has a width too
+
+
 def log_size(filled: Sequence[np.ndarray], spacing: Sequence[float]) -> np.ndarray:
     """From a non-empty mask's `sections`, the logarithms of its volume (mm³) and spread along each axis (mm)."""
-    spreads = [
-        step * np.sqrt(np.cov(np.arange(len(counts)), aweights=counts, ddof=0) + 1 / 12)  # a voxel has a width too
-        for counts, step in zip(filled, spacing, strict=True)
-    ]
-    return np.log([filled[0].sum() * np.prod(spacing), *spreads])
+    return np.log([filled[0].sum() * np.prod(spacing), *(moments_of(filled)[1] * spacing)])
 
 
 def main_components(

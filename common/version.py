@@ -20,10 +20,11 @@ def versions() -> dict[str, str]:
 
 
 @cache
-def code_sha256() -> str:
-    """Of the code that makes masks and models, which differs between two commits that share a version number."""
+def code_sha256(*folders: str) -> str:
+    """Of the code in some folders or, by default, of all that makes masks. Commits differ, where versions may not."""
     package, digest = Path(__file__).parent, hashlib.sha256()
-    for path in sorted(package.rglob("*.py")):
-        if path.relative_to(package).parts[0] not in ("cli", "__main__.py"):  # an exported bundle lacks those
+    for path in sorted((*package.rglob("*.py"), *package.rglob("*.json"))):
+        name = path.relative_to(package).as_posix()
+        if name.startswith(folders) if folders else not name.startswith(("cli/", "bundles/", "__main__")):
             digest.update(path.read_text("utf-8").encode())
     return digest.hexdigest()

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import torch
 
 from ..data.formats import location
@@ -55,12 +54,14 @@ def priors(
         _, placement = card.prepare(torch.from_numpy(scan.voxels), scan.affine, location(subject["image"]))
         indices = read_classes(subject, target, card)[subject.get("frame", 0)]
         unlabelled = indices == len(card.values) if indices.max() == len(card.values) else None
-        axes, boxes = np.roll(np.abs(placement.to_slices[:3, :3]).argmax(1), -1).tolist(), class_boxes(indices, card)
+        boxes = class_boxes(indices, card)
         lacking.update(set(range(len(card.codes))) - boxes.keys() if unlabelled is None else ())
         for k, box in boxes.items():
             box = widened(box, 1, indices.shape)
             hidden = None if unlabelled is None else unlabelled[box]
-            extents[k].append((Extent.measure(holding(indices[box], card.parts(k)), scan.affine, hidden), axes))
+            extents[k].append(
+                (Extent.measure(holding(indices[box], card.parts(k)), scan.affine, hidden), placement.slicing)
+            )
     measured = {}
     for k, found in sorted(extents.items()):
         if (fields := asdict(with_shape(card.structures[k - 1], found, lacking[k])))["area_mm2"]:

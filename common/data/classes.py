@@ -21,6 +21,7 @@ class Structure:
         log_size_std: its standard deviation.
         one_piece: whether it is a single connected component; None if that is unknown.
         always: whether every labelled scan held it.
+        sketches: its shape in some of the labelled scans, along slices, rows and columns, as `sketches.pack` gives it.
         holds: the other codes that belong to it, where classes overlap.
     """
 
@@ -32,6 +33,7 @@ class Structure:
     one_piece: bool | None = None
     always: bool = False
     holds: list[int] = field(default_factory=list)
+    sketches: list[str] = field(default_factory=list, repr=False)
 
     @property
     def values(self) -> list[int]:

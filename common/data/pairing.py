@@ -33,11 +33,8 @@ def pair(scans: dict[str, Entry], labels: list[Entry], labels_dir: Path) -> dict
             loose[key].append(label)
     found = {}
     for name, scan in scans.items():
-        choices = [
-            exact[_plain(name)],
-            exact[_plain(scan.name())],
-            *(loose[key] for key in (*scan.series, *_scan_keys(scan))),
-        ]
+        own = [exact[_plain(key)] for key in (name, scan.name(), *map(scan.name, scan.others[:1]))]
+        choices = own + [loose[key] for key in (*scan.series, *_scan_keys(scan))]
         if scan.error or not (matches := next(filter(None, choices), None)):
             continue
         if len(matches) > 1:

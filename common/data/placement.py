@@ -8,6 +8,7 @@ from nibabel.affines import apply_affine
 from torch import Tensor
 
 from ..shape import Box, box_shape, whole
+from .geometry import Slicing
 from .resampling import between, outline, resample
 
 
@@ -55,6 +56,13 @@ class Placement:
     def to_slices(self) -> np.ndarray:
         """From an index in the file to a slice, a row and a column."""
         return self.to_grid[[*self.order, 3]]
+
+    @property
+    def slicing(self) -> Slicing:
+        """The nearest layout of the file's own axes."""
+        steps = self.to_slices[[1, 2, 0], :3]
+        axes = np.abs(steps).argmax(1)
+        return Slicing(tuple(axes.tolist()), tuple(np.sign(steps[range(3), axes]).astype(int).tolist()))
 
     @property
     def file_axis(self) -> int:

@@ -70,6 +70,7 @@ def other_sequence(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         lambda x: x[:, 1:2].expand_as(x), 0.05 * (stacks.shape[1] > labels.shape[1]), stacks
     )  # a scan of one slice
     stacks = _sometimes(change.suppression, 0.3, stacks, (labels > 0).float().repeat_interleave(images.shape[1], 0))
+    stacks = _sometimes(change.class_curves, 0.25, stacks, labels.repeat_interleave(images.shape[1], 0))
     for function, chance in {
         change.inversion: 0.25,
         change.intensity_curve: 0.4,

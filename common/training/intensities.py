@@ -48,6 +48,22 @@ def suppression(images: Tensor, structures: Tensor) -> Tensor:
     return torch.lerp(folded, images, _box(_box(structures)) * (0.75 + 0.25 * _draw(images)))
 
 
+def class_curves(images: Tensor, labels: Tensor) -> Tensor:
+    """Give each class a curve, a gain and an offset of its own, in some parts of the slice more than in others."""
+    count, classes = len(images), int(labels.max()) + 1
+    levels = _rising(images.new_empty(count * classes, 0), knots=3)
+    falls = uniform(images, count, classes) < 0
+    falls[:, 0] = False  # the background has `inversion`
+    levels = torch.where(falls.view(-1, 1), 1 - levels, levels)
+    gain, offset = uniform(images, 2, count * classes, 1)
+    table = F.interpolate(((1 + 0.2 * gain) * levels + 0.25 * offset)[:, None], 256, mode="linear", align_corners=True)
+    low, high = images.amin(_ALL, keepdim=True), images.amax(_ALL, keepdim=True)
+    position = ((images - low) * (255 / (high - low).clamp(min=1e-6)) + 0.5).long() + 256 * labels.long()
+    changed = low + (high - low) * table.view(count, -1).gather(1, position.flatten(1)).view_as(images).clamp(min=0)
+    share = F.interpolate(uniform(images, count, 1, 3, 3), images.shape[2:], mode="bilinear", align_corners=True)
+    return images + (0.5 + 0.7 * share).clamp(0, 1) * _box(changed - images) * (2 * (images - low)).clamp(max=1)
+
+
 def other_contrast(images: Tensor, knots: int = 6) -> Tensor:
     """Map the body through a curve that may rise, fall or do both, as another sequence would. Air stays dark."""
     ramp = uniform(images, len(images), 1) * torch.linspace(-1, 1, knots + 1, device=images.device)

@@ -31,6 +31,7 @@ from .split import Split
 from .survey import Extent, with_shape
 
 MAX_CLASSES = 255
+UNORIENTED = "The header gives no orientation, so the scan is taken as it is stored. Left and right are unknown."
 MAX_DEPTH = 32  # slices in the window of a 3D network
 
 
@@ -85,7 +86,8 @@ def plan_model(
     channels, codes = _channels(surveys), sorted({code for survey in surveys for code in survey.sizes})
 
     frame = _frame(surveys, default_frame)
-    axes = [list(Slicing.find(survey.affine, survey.shape, frame).axes) for survey in surveys]
+    slicings = [Slicing.find(survey.affine, survey.shape, frame) for survey in surveys]
+    axes = [list(slicing.axes) for slicing in slicings]
     spacings = np.array([voxel_sizes(survey.affine)[order] for survey, order in zip(surveys, axes, strict=True)])
     shapes = np.array([np.array(survey.shape)[order] for survey, order in zip(surveys, axes, strict=True)])
     *extent, length = np.median(spacings * shapes, 0)
@@ -98,7 +100,7 @@ def plan_model(
     structures = [
         with_shape(
             Structure(code, split.names.get(code) or f"label {code}"),
-            [(survey.sizes[code], order) for survey, order in zip(surveys, axes, strict=True) if code in survey.sizes],
+            [(s.sizes[code], slicing) for s, slicing in zip(surveys, slicings, strict=True) if code in s.sizes],
             sum(survey.complete and code not in survey.sizes for survey in surveys),
         )
         for code in codes
@@ -117,8 +119,8 @@ def plan_model(
         divisor=divisor,
         window=fit_window([s.everywhere for s in surveys], [s.labelled for s in surveys]) if is_ct else None,
         training={},
-        # Dividing by a blur also flattens a large lesion. A masked scan has little shading, which bias fields cover.
-        shading=not (recipe.context and all(is_masked(survey.everywhere) for survey in surveys)),
+        # Dividing by a blur also flattens a large lesion, and a masked scan has little shading.
+        shading=not all(is_masked(survey.everywhere) for survey in surveys),
         context=context,
         depth=math.ceil(min(round(length / thickness), MAX_DEPTH) / divisor) * divisor if dims == 3 else 0,
         thickness=thickness if dims == 3 else None,
@@ -130,6 +132,8 @@ def plan_model(
 
 def _survey(subject: Subject, split: Split) -> Survey:
     (scan, target), names = read_example(subject), split.names
+    for note in [*subject.get("notes", ()), *scan.notes, *[UNORIENTED] * (not scan.oriented)]:
+        print(f"Warning: '{location(subject['image'])}': {note}")
     named = Classes(structures=[Structure(code, name) for code, name in names.items() if code], ignore=split.ignore)
     values = read_codes(subject["label"], target, named)[subject.get("frame", 0)]
     unlabelled = values == split.ignore if split.ignore else None

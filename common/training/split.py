@@ -62,9 +62,9 @@ def split_subjects(
     ignore, allowed = ignore_value(source), as_flag("allow_empty_labels", allow_empty_labels)
     examples = [labelled_frames(subject, ignore) for subject in subjects if subject not in validation]
     held_out = [labelled_frames(subject, ignore) for subject in validation]
-    if not any(filled for _, filled in examples) and allowed:
+    if allowed and not any(filled for _, filled in examples):
         raise InputError(f"every training label in '{source}' is empty. Export them again, with their values.")
-    for (empty, *_), _ in (entry for entry in examples + held_out if not (entry[1] or allowed)):
+    if not allowed and (empty := next((frames[0] for frames, filled in examples + held_out if not filled), None)):
         raise InputError(
             f"the label '{location(empty['label'])}' is empty, where a structure was expected. Export it again or, if "
             "the scan really holds none, pass --allow_empty_labels true."

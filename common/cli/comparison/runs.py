@@ -18,9 +18,11 @@ from ...models.stored import MODEL_FILE
 from ...settings import as_count, as_path
 from ...training.split import from_folder
 from ...training.writer import trained_model
+from ...version import code_sha256
 from .experiment import Cohort, Experiment, Spec
 from .results import Result, read_result
 
+TRAINING_CODE = ("training/", "models/own/", "data/sketches")  # a model is trained again when this changes
 _OWN_KEYS = {"bundle", "model", "data", "subjects", "baseline"}
 
 
@@ -46,7 +48,9 @@ class Runs:
             return None
         settings = self._settings(spec, "inference", cohort)
         test = as_path("the test cohort", self.data / cohort.test)
-        folder = self.output / "runs" / f"{test.name}-{spec['bundle']}-{self._hash(settings, cohort.test)}"
+        folder = (
+            self.output / "runs" / f"{test.name}-{spec['bundle']}-{self._hash(settings, cohort.test, code_sha256())}"
+        )
         if folder not in self.done:
             print(f"{spec['bundle']} on {cohort.test}", flush=True)
             paths: dict[str, Any] = {
@@ -84,7 +88,11 @@ class Runs:
         settings, subjects = self._settings(spec, "train", cohort), self._subjects(spec, cohort)
         files = [fingerprint(subject[key]) for subject in subjects for key in ("image", "label")]
         dataset = self.data / getattr(cohort, spec["data"])
-        folder = self.output / "models" / f"{dataset.name}-{spec['bundle']}-{self._hash(settings, files)}"
+        folder = (
+            self.output
+            / "models"
+            / f"{dataset.name}-{spec['bundle']}-{self._hash(settings, files, code_sha256(*TRAINING_CODE))}"
+        )
         if not trained_model(folder):
             print(f"Training {name} on {dataset}", flush=True)
             if "subjects" in spec:
