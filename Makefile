@@ -45,8 +45,10 @@ bench: install
 	$(BIN)/python -m tests.benchmarks.speed $(if $(DATA),--data $(DATA) --work $(WORK))
 
 results: install
-	$(BIN)/tta-bundles compare seven_shifts --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}"
+	$(BIN)/tta-bundles compare ten_shifts --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}" --workers 2
 	cp $(WORK)/results.md docs/results.md
+	$(BIN)/tta-bundles compare seven_shifts --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}"
+	cp $(WORK)/results.md docs/results_papers.md
 	$(BIN)/python -m tests.benchmarks.stock $(DATA) $(WORK)
 	$(BIN)/tta-bundles compare stock_bundles --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}"
 	cp $(WORK)/results.md docs/results_bundles.md

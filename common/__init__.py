@@ -4,9 +4,8 @@ from .catalog import make_inferer
 from .engine.handlers import LearningRateSchedule, MomentEstimator, StepProgress, Trace
 from .errors import InputError
 from .losses import MomentPenalty, RatioKL, Targets, Term, WeightedEntropy
-from .methods.auto.candidates import Candidate
 from .methods.auto.inferer import AutoInferer
-from .methods.auto.refine import Refinement
+from .methods.auto.tuning import Tuning
 from .methods.latent_clone import CloneInferer
 from .methods.no_adap import SourceInferer
 from .methods.shape_moments import AdaptationInferer
@@ -27,7 +26,6 @@ __all__ = [
     "AdaptationInferer",
     "AttachOptionsd",
     "AutoInferer",
-    "Candidate",
     "CloneInferer",
     "CohortDataset",
     "CohortEvaluator",
@@ -38,7 +36,6 @@ __all__ = [
     "MomentEstimator",
     "MomentPenalty",
     "RatioKL",
-    "Refinement",
     "ResultWriter",
     "Segmenter",
     "SourceInferer",
@@ -50,6 +47,7 @@ __all__ = [
     "ToMaskd",
     "ToModelGridd",
     "Trace",
+    "Tuning",
     "WeightedEntropy",
     "__version__",
     "launch",

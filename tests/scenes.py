@@ -6,11 +6,13 @@ from monai.data import MetaTensor
 from torch import nn
 
 from common.data.classes import Structure
+from common.data.tally import Tally
 from common.data.voxel_set import VoxelSet
 from common.engine.scan import Scan
 from common.methods.results import Case
 from common.models.prediction import Odds, Prediction
 from common.models.priors import Prior
+from common.quality.second_look import Sighting
 from common.shape import whole
 
 
@@ -29,6 +31,12 @@ def predicted(*masks):
     sets = [VoxelSet.from_box(mask.shape, whole(mask.shape), mask) for mask in masks]
     odds = {k: Odds(voxels, np.full(len(voxels), 20, np.float32)) for k, voxels in enumerate(sets, 1)}
     return Prediction.of(masks[0].shape, odds, overlapping=False)
+
+
+def sighted(mask):
+    """A second look that showed every voxel once, and found this mask."""
+    found = Tally.of(mask.shape, index := np.flatnonzero(mask), np.ones(len(index), np.float32))
+    return Sighting(found, [(np.ones(len(mask)), np.ones(mask[0].size))])
 
 
 class _Holder:

@@ -1,6 +1,7 @@
 """What a scan's intensities say of it."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..errors import InputError
@@ -40,3 +41,10 @@ def finite(voxels: Tensor) -> Tensor:
     if not result.nan_to_num_(low, low, low).max() > low:
         raise InputError("all its voxels have the same value, so there is nothing to segment. Export it again.")
     return result
+
+
+def blur_matrix(size: int, sigma: float) -> Tensor:
+    """A Gaussian blur along one axis, as a matrix: far quicker than a convolution this wide."""
+    index = torch.arange(size)
+    weights = (-0.5 * ((index[:, None] - index) / sigma).square()).exp()
+    return weights / weights.sum(1, keepdim=True)

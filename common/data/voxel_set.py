@@ -66,6 +66,10 @@ class VoxelSet:
         """0 where both are empty."""
         return 2 * np.count_nonzero(self.holds(other.index)) / max(len(self) + len(other), 1)
 
+    def overlap(self, other: "VoxelSet") -> float:
+        """The share of the smaller that lies in the larger; 0 where one is empty."""
+        return np.count_nonzero(self.holds(other.index)) / max(min(len(self), len(other)), 1)
+
     def paint(self, canvas: np.ndarray, box: Box, values: Any = True) -> np.ndarray:
         """Write one value, or one per voxel, onto an array that spans a box of the grid."""
         part = self.within(box[0])

@@ -1,18 +1,19 @@
 """One subject, as the engine and the methods see it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 from monai.data import MetaTensor
 from monai.utils import TraceKeys
-from nibabel.affines import voxel_sizes
+from nibabel.affines import from_matvec, voxel_sizes
 from torch import Tensor
 
 from ..data.placement import Placement
 from ..errors import InputError
+from ..shape import Box
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,22 @@ class Scan:
     def spacing(self) -> tuple[float, ...]:
         """In mm, along `shape`."""
         return tuple(voxel_sizes(self.placement.grid_affine)[self.placement.order].tolist())
+
+    def moved(self, slices: Tensor, matrix: np.ndarray) -> "Scan":
+        """Other slices of the same file. `matrix` leads from a slice, a row and a column of these to one of those."""
+        old, back = self.placement, [*np.argsort(self.placement.order), 3]
+        grid = tuple(np.take((len(slices), *slices.shape[2:]), back[:3]).tolist())
+        to_grid = (matrix @ old.to_slices)[back]
+        placement = Placement(
+            shape=old.shape, affine=old.affine, grid=grid, to_grid=to_grid, across=old.across, kept=old.kept
+        )
+        return Scan(slices.contiguous(), replace(self.origin, placement=placement))
+
+    def cropped(self, window: Box) -> "Scan":
+        """To some rows and columns."""
+        return self.moved(
+            self.slices[:, :, window[0], window[1]], from_matvec(np.eye(3), [0, *(-span.start for span in window)])
+        )
 
     def to_volume(self, slices: Tensor) -> Tensor:
         """(N, K, H, W) values, laid out as (K, ...) on the volume's own axes."""

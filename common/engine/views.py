@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 import torch.nn.functional as F
+from nibabel.affines import from_matvec
 from torch import Tensor
 
 
@@ -36,24 +37,10 @@ class View:
         """For each pixel of a `nearest` view, the position in the slice that it shows."""
         return self(torch.arange(height * width).view(1, 1, height, width).float()).flatten().int().numpy()
 
-
-def body(slices: Tensor) -> Tensor:
-    """Where a scan is brighter than its air."""
-    low, high = slices.amin((0, 2, 3), keepdim=True), slices.amax((0, 2, 3), keepdim=True)
-    return slices > low + 0.01 * (high - low)
-
-
-def gamma(slices: Tensor, power: float) -> Tensor:
-    """Raise each channel to a power, and give the body back its mean and standard deviation."""
-    curved, inside = (slices - slices.amin((0, 2, 3), keepdim=True)).pow_(power), body(slices)
-    (mean, std), (old_mean, old_std) = statistics(curved, inside), statistics(slices, inside)
-    return curved.sub_(mean).mul_(old_std / std).add_(old_mean)
-
-
-def statistics(slices: Tensor, inside: Tensor) -> tuple[Tensor, Tensor]:
-    """Each channel's mean and standard deviation inside a mask. No copy of the scan is made."""
-    parts = list(zip(slices.split(16), inside.split(16), strict=True))
-    count = torch.stack([mask.count_nonzero((0, 2, 3)) for _, mask in parts]).sum(0).clamp(min=1)[:, None, None]
-    mean = torch.stack([(x * mask).sum((0, 2, 3)) for x, mask in parts]).sum(0)[:, None, None] / count
-    squares = torch.stack([((x - mean).square() * mask).sum((0, 2, 3)) for x, mask in parts]).sum(0)
-    return mean, (squares[:, None, None] / count + 1e-12).sqrt()
+    def matrix(self, height: int, width: int) -> np.ndarray:
+        """4 × 4, from a slice, a row and a column of the view to those that it shows."""
+        cos, sin = (f(math.radians(self.degrees)) / self.zoom for f in (math.cos, math.sin))
+        linear, centre = np.array([[1, 0, 0], [0, cos, sin], [0, -sin, cos]]), (np.array([1, height, width]) - 1) / 2
+        return from_matvec(
+            linear, centre - linear @ centre + [0, self.shift[1] * height / 2, self.shift[0] * width / 2]
+        )

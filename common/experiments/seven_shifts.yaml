@@ -1,5 +1,5 @@
-# The source of docs/results.md: `make results DATA=...`. The cohorts are not distributed with this project.
-title: Results
+# The source of docs/results_papers.md: `make results DATA=...`. The cohorts are not distributed with this project.
+title: Results of the papers' methods
 text: |
   This page is written by `tta-bundles compare seven_shifts`, through `make results DATA=...`, from one seed and one set of
   defaults. The defaults were chosen on these same cohorts, which are small, and retraining a source model moves a mean by
@@ -39,9 +39,8 @@ models:
 tables:
   - title: Every method
     text: |
-      Source models and Oracles use `augmentation: paper`, except in the two robust rows. `auto` has the same segmenter as
-      the rows above it, with or without the clone's VAE. `ssda_minus` has the first 1 or 5 subjects of a separate labelled
-      target cohort, which the prostate lacks. The robust `auto` is harmed or not against the robust NoAdap.
+      Source models and Oracles use `augmentation: paper`, except in the robust row. `ssda_minus` has the first 1 or 5
+      subjects of a separate labelled target cohort, which the prostate lacks.
     harm: [Main, Unshifted]
     rows:
       NoAdap: &no_adap {bundle: no_adap, model: paper}
@@ -55,29 +54,8 @@ tables:
       latent_clone: &clone {bundle: latent_clone, model: vae}
       ssda_minus, 1: {bundle: ssda_minus, model: ssda_1}
       ssda_minus, 5: &finetuned {bundle: ssda_minus, model: ssda_5}
-      auto, no VAE: {bundle: auto, model: paper}
-      auto: &auto {bundle: auto, model: vae}
       NoAdap, robust: {bundle: no_adap, model: robust, baseline: "NoAdap, robust"}
-      auto, robust: {bundle: auto, model: robust, baseline: "NoAdap, robust"}
       Oracle: {bundle: no_adap, model: oracle}
-
-  - title: The parts of auto
-    text: |
-      Each row takes one part away. The checks are there to prevent harm and invented structures, not to raise the
-      mean. Self-training adds little Dice; it also supplies the view agreement of an adapted mask.
-    cohorts: [Main]
-    detail: false
-    rows:
-      NoAdap: *no_adap
-      auto: *auto
-      One other candidate:
-        {<<: *auto, "inferer#candidates": [{_target_: common.Candidate, statistics: 1}]}
-      No appearance cue: {<<: *auto, "inferer#refinement#appearance": 0}
-      No shape cues: {<<: *auto, "inferer#refinement#compactness": 0, "inferer#refinement#components": false}
-      No self-training: {<<: *auto, steps: 0}
-      No checks: {<<: *auto, "inferer#settled": 2, "inferer#guard": false}
-      No VAE: {<<: *auto, model: paper}
-      No VAE, no self-training: {<<: *auto, model: paper, steps: 0}
 
   - title: Profiles
     text: |

@@ -1,12 +1,80 @@
 # The source of docs/results.md: `make results DATA=...`. The cohorts are not distributed with this project.
 title: Results
+text: |
+  This page is written by `tta-bundles compare ten_shifts --workers 2`, through `make results DATA=...`, from one seed and
+  one set of defaults. Retraining a source model moves a mean by about two points. These are not the papers' data sets, so
+  nothing here reproduces their tables.
+
+  What is held out: each task is scored by a judge that was fitted on the other three. The design of auto, its 12 numbers,
+  the warning's thresholds and the robust recipe were chosen with all four tasks in view, so only MR to CT, which was not
+  looked at until they were fixed, is held out from those too.
+
+  Heart, three classes: from bSSFP (25 subjects) to LGE, and to ACDC with the whole chest in view. MS-CMRSeg 2019 crops,
+  Zhuang, IEEE TPAMI 2019, and Wu and Zhuang, IEEE TMI 2021; Bernard et al., IEEE TMI 2018. Prostate: from RUNMC (28) to HK,
+  BIDMC and UCL. NCI-ISBI 2013, Bloch et al., TCIA 2015; PROMISE12, Litjens et al., Medical Image Analysis 2014. Whole brain
+  tumor: from T2 (24) to FLAIR, T1 and T1ce. BraTS 2018 at 2 mm; Menze et al., IEEE TMI 2015; Bakas et al., Scientific Data
+  2017. Four abdominal organs: between CT (18) and MR (8). BTCV, Landman et al., MICCAI 2015; CHAOS, Kavur et al., Medical
+  Image Analysis 2021. The scans are not distributed with this project.
+
+  Hardware: an AMD EPYC (Zen 5, native bfloat16), one thread for each of two workers, with the versions in `constraints.txt`.
 cohorts:
-  LGE: {test: cardiac/lge_test, source: cardiac/bssfp_train}
-  CT to MR: {test: abdomen/mr_test, source: abdomen/ct_train}
-  HK: {test: prostate/hk_test, source: prostate/runmc_train}
-  FLAIR: {test: brain/flair_test, source: brain/t2_train}
-  MR to CT: {test: abdomen/ct_test, source: abdomen/mr_train}
+  LGE: {test: cardiac/lge_test, source: cardiac/bssfp_train, group: Main, values: &heart {task: cardiac}}
+  HK: &hk
+    test: prostate/hk_test
+    source: prostate/runmc_train
+    group: Main
+    unit: vox
+    values: {task: prostate, nnunet: "{data}/../models/prostate/nnUNetTrainer__nnUNetPlans__3d_fullres"}
+  BIDMC: {<<: *hk, test: prostate/bidmc_test}
+  UCL: {<<: *hk, test: prostate/ucl_test}
+  FLAIR: &flair {test: brain/flair_test, source: brain/t2_train, group: Main, values: {task: brain}}
+  ACDC: {test: cardiac/acdc_test, source: cardiac/bssfp_train, group: New, unit: vox, values: *heart}
+  CT to MR: &mr
+    test: abdomen/mr_test
+    source: abdomen/ct_train
+    group: New
+    values: {task: abdomen, nnunet: "{data}/../models/abdomen/nnUNetTrainerNoMirroring__nnUNetPlans__3d_fullres"}
+  MR to CT: {test: abdomen/ct_test, source: abdomen/mr_train, group: New, values: {task: abdomen}}
+  T1: {<<: *flair, test: brain/t1_test, group: Hard}
+  T1ce: {<<: *flair, test: brain/t1ce_test, group: Hard}
+  bSSFP: {test: cardiac/bssfp_test, source: cardiac/bssfp_train, group: Unshifted, values: *heart}
+  RUNMC: {<<: *hk, test: prostate/runmc_test, group: Unshifted, unit: mm}
+  T2: {<<: *flair, test: brain/t2_test, group: Unshifted}
+  CT: {<<: *mr, test: abdomen/ct_test, group: Unshifted}
+
 models:
   paper: {bundle: no_adap, data: source, augmentation: paper}
   robust: {bundle: no_adap, data: source}
-tables: []
+
+tables:
+  - title: Three kinds of source model
+    text: |
+      Each method stands under the unadapted model with the same weights, and is harmed or not against it. The nnU-Nets are
+      small, and exist for the prostate and for CT. Their priors file is measured on their training labels.
+    detail: false
+    harm: [Main, New, Hard, Unshifted]
+    rows:
+      paper: &paper {bundle: no_adap, model: paper, baseline: paper, "inferer#calibration": "without_{task}"}
+      paper, tagged ttas_rc: {<<: *paper, bundle: ttas_rc, tags: labels, cohorts: [Main, New]}
+      paper, auto: &auto {<<: *paper, bundle: auto}
+      robust: &robust {<<: *paper, model: robust, baseline: robust}
+      robust, tagged ttas_rc: {<<: *robust, bundle: ttas_rc, tags: labels, cohorts: [Main, New]}
+      robust, auto: {<<: *robust, bundle: auto}
+      nnU-Net: &nnunet {bundle: no_adap, checkpoint: "{nnunet}", baseline: nnU-Net, "inferer#calibration": "without_{task}"}
+      nnU-Net, tagged ttas_rc: {<<: *nnunet, bundle: ttas_rc, tags: labels, cohorts: [Main, New]}
+      nnU-Net, auto: {<<: *nnunet, bundle: auto}
+      nnU-Net, auto, priors file: {<<: *nnunet, bundle: auto, measure: source}
+
+  - title: The parts of auto
+    text: Each row takes one part from auto on the paper models, or adds one.
+    cohorts: [LGE, BIDMC, CT to MR]
+    detail: false
+    rows:
+      NoAdap: {<<: *paper, baseline: NoAdap}
+      auto: &whole {<<: *auto, baseline: NoAdap}
+      No statistics: {<<: *whole, "inferer#stages#0": []}
+      No shading or curves: {<<: *whole, "inferer#stages#1": [], "inferer#stages#2": []}
+      No scales or turns: {<<: *whole, "inferer#stages#3": []}
+      No intensity cue: {<<: *whole, "inferer#tuning#appearance": 0}
+      No shape correction: {<<: *whole, "inferer#tuning#shape": 0}
+      With 24 steps on the weights: {<<: *whole, steps: 24}

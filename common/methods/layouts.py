@@ -2,20 +2,19 @@
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..data.geometry import Slicing
-from ..data.placement import Placement
 from ..data.voxel_set import VoxelSet
 from ..engine.scan import Scan
 from ..models.prediction import Prediction, Region
-from ..quality.evidence import look_again
-from ..quality.judge import judge
 from .results import Case
+
+MARGIN = 0.02  # of quality, by which a layout must beat the stored one
 
 
 @dataclass(frozen=True)
@@ -36,12 +35,9 @@ class Layout:
         return "turned by 90°" if self.swap else "turned by 180°" if self.rows else "as stored"
 
     def apply(self, scan: Scan) -> Scan:
-        old, slices = scan.placement, self.slicing.apply(scan.slices.transpose(0, 1)).transpose(0, 1)
-        to_slices, back = self.slicing.matrix(scan.shape) @ old.to_slices, [*np.argsort(old.order), 3]
-        grid = tuple(np.take((len(slices), *slices.shape[2:]), back[:3]).tolist())
-        fields = {"shape": old.shape, "affine": old.affine, "across": old.across, "kept": old.kept}
-        placement = Placement(**fields, grid=grid, to_grid=to_slices[back])  # type: ignore[arg-type]
-        return Scan(slices.contiguous(), replace(scan.origin, placement=placement))
+        return scan.moved(
+            self.slicing.apply(scan.slices.transpose(0, 1)).transpose(0, 1), self.slicing.matrix(scan.shape)
+        )
 
     def undo(self, slices: Tensor) -> Tensor:
         """Of (..., rows, columns)."""
@@ -71,21 +67,10 @@ def layouts(scan: Scan) -> list[Layout]:
     return list(itertools.starmap(Layout, itertools.product((False, True)[: 1 + square], (False, True), (False, True))))
 
 
-def best_layout(case: Case, options: list[Layout], margin: float = 0.02) -> Layout:
-    """The first, unless another's unadapted mask is better by a margin."""
-    scores = []
-    for layout in options:
-        runner = replace(case.runner.first(), scan=layout.apply(case.scan))
-        prediction = runner.predict()
-        scores.append(judge(prediction, look_again(runner, prediction), case.priors, runner.scan).quality)
-    return options[int(np.argmax(scores))] if max(scores) > scores[0] + margin else options[0]
-
-
-def layout_warnings(layout: Layout, *, oriented: bool) -> list[str]:
-    if not oriented:
-        return [
-            "The header gives no orientation, so the slices were tried in each layout, and the best was kept "
-            f"({layout}). Left and right are unknown."
-        ]
-    doubt = f"The anatomy fits only with the slices {layout}, so they were. The header's orientation may be wrong."
-    return [doubt] * (layout != Layout())
+def best_layout(case: Case) -> tuple[Layout, list[str]]:
+    """For a scan whose header gives none: the one whose unadapted mask has the best quality. Also what to say of it."""
+    options = layouts(case.scan)
+    scores = [case.verdict.quality + MARGIN, *(case.showing(o.apply(case.scan)).verdict.quality for o in options[1:])]
+    best = options[int(np.argmax(scores))]
+    note = f"The header gives no orientation, so the slices were tried in each layout, and the best was kept ({best})."
+    return best, [f"{note} Left and right are unknown."]

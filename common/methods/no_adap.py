@@ -4,7 +4,7 @@ import copy
 import json
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -17,16 +17,17 @@ from ..engine.profiles import PROFILES, Profile
 from ..engine.runner import Runner
 from ..engine.scan import Scan
 from ..errors import InputError
+from ..files import digest
 from ..models.prediction import activate
 from ..models.priors import known_priors, read_priors
 from ..models.segmenter import Segmenter
 from ..models.third_party import as_segmenter
-from ..quality.evidence import look_again
-from ..quality.judge import judge
+from ..quality.calibration import calibration as calibration_named
+from ..quality.second_look import look_again
 from ..settings import as_choice, as_count
 from ..shape import whole
 from ..version import versions
-from .layouts import Layout, best_layout, layout_warnings, layouts
+from .layouts import Layout, best_layout
 from .results import Case, Outcome, Report, Result
 
 
@@ -41,6 +42,7 @@ class SourceInferer(Inferer):
         steps: a number of optimizer steps, instead of the profile's.
         priors: mean area in mm² on a slice that holds the class, by class name or code (by output channel for a
             network from Python); or a file from `tta-bundles priors`. They replace the model's.
+        calibration: of the judge: `all`, or one that was fitted without some task, as `without_prostate` was.
         method: the name that the report gives.
     """
 
@@ -53,11 +55,14 @@ class SourceInferer(Inferer):
         steps: int | None = None,
         priors: Mapping[Any, Any] | str | None = None,
         seed: int = 0,
+        calibration: str = "all",
         method: str = "no_adap",
     ) -> None:
         self.options: dict[str, Any] = {"profile": profile, "steps": steps}
         self.profile = self.schedule(profile, steps)
         self.priors, self.seed, self.method = read_priors(priors), as_count("seed", seed), method
+        self.calibration = calibration
+        calibration_named(calibration)
 
     def schedule(self, profile: str, steps: int | None) -> Profile:
         return as_choice("profile", profile, PROFILES)
@@ -65,15 +70,17 @@ class SourceInferer(Inferer):
     @property
     def settings(self) -> dict[str, Any]:
         """All that decides the mask, beside the scan, its tags and the network."""
-        return {"profile": self.profile.name}
+        shown = {k: v if isinstance(v, int | float) else digest(v) for k, v in self.priors.items()}  # shapes are long
+        return {"profile": self.profile.name, "calibration": self.calibration, "priors": shown}
 
     def check(self, model: Segmenter) -> None:
         """Raise an `InputError` if these settings cannot work with the model, whatever the scan."""
         if model.card.structures:
             model.card.check_priors(known_priors(self.priors, model.card.structures))
 
-    def choose_layout(self, case: Case) -> Layout:
-        return Layout() if case.scan.origin.oriented else best_layout(case, layouts(case.scan))
+    def choose_layout(self, case: Case) -> tuple[Layout, list[str]]:
+        """How to lay the slices out, and any warning about it."""
+        return (Layout(), []) if case.scan.origin.oriented else best_layout(case)
 
     def segment(self, case: Case) -> Outcome:
         """The method itself."""
@@ -84,10 +91,15 @@ class SourceInferer(Inferer):
         self.check(model := as_segmenter(network))
         # Tensors made in inference mode can never take part in a backward pass, so leave it before copying anything.
         with torch.inference_mode(False), torch.no_grad(), torch.autocast(inputs.device.type, enabled=False):
-            scan, own = Scan.of(inputs), copy.copy(self)  # a request's options are its own
-            own.options = {**self.options, **(scan.origin.request.options if scan.origin.request else {})}
-            own.profile = self.schedule(**own.options)
-            return own._infer(scan, model)
+            request = (scan := Scan.of(inputs)).origin.request
+            return self.with_options(request.options if request else {})._infer(scan, model)
+
+    def with_options(self, options: Mapping[str, Any]) -> Self:
+        """A copy with another `profile` or other `steps`, so that a request's are its own."""
+        own = copy.copy(self)
+        own.options = {**self.options, **options}
+        own.profile = self.schedule(**own.options)
+        return own
 
     def __call__(self, inputs: Tensor, network: nn.Module) -> MetaTensor:  # type: ignore[override]
         result = self.infer(inputs, network)
@@ -108,17 +120,20 @@ class SourceInferer(Inferer):
     def _infer(self, scan: Scan, model: Segmenter) -> Result:
         start, warnings = time.perf_counter(), [*scan.origin.notes, *scan.placement.warnings]
         case = self._open(scan, model)
-        layout = self.choose_layout(case)
+        layout, said = self.choose_layout(case)
         if layout != Layout():
             case = self._open(layout.apply(scan), model)
-        warnings += layout_warnings(layout, oriented=scan.origin.oriented)
+        warnings += said
         try:
             outcome = self.segment(case)
         except NotFiniteError:
             outcome = Outcome(case.source, case.runner)
             warnings.append("Adaptation gave a non-finite loss, so this is the unadapted prediction.")
-        look = outcome.look or look_again(outcome.runner, outcome.prediction)
-        verdict = judge(outcome.prediction, look, case.priors, case.scan)
+        if outcome.prediction is case.source:
+            verdict = case.verdict
+        else:
+            look = outcome.look or look_again(outcome.runner, outcome.prediction)
+            verdict = case.judge.verdict(outcome.prediction.masks, look)
 
         conditions = {"seed": self.seed, "settings": self.settings, "device": str(scan.slices.device)}
         conditions |= {"threads": torch.get_num_threads(), "versions": versions()}
@@ -137,4 +152,5 @@ class SourceInferer(Inferer):
             source = runner.predict()
         except NotFiniteError:
             raise InputError("the network's output is not finite. Check its weights, and the scan for NaN.") from None
-        return Case(model, runner, source, known_priors(self.priors, model.card.named(len(source.regions))))
+        priors = known_priors(self.priors, model.card.named(len(source.regions)))
+        return Case(model, runner, source, priors, self.calibration)

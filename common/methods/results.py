@@ -1,7 +1,8 @@
 """What a method is given, and what comes of it."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from torch import Tensor
@@ -13,8 +14,8 @@ from ..engine.scan import Scan
 from ..models.prediction import Prediction
 from ..models.priors import Prior
 from ..models.segmenter import Segmenter
-from ..quality.evidence import SecondLook
-from ..quality.judge import Verdict
+from ..quality.judge import Judge, Verdict
+from ..quality.second_look import Sighting, look_again
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,37 @@ class Case:
     runner: Runner
     source: Prediction
     priors: dict[int, Prior]
+    calibration: str = "all"
+
+    @property
+    def judge(self) -> Judge:
+        return Judge(self.scan, self.priors, self.calibration)
+
+    @cached_property
+    def look(self) -> dict[int, Sighting]:
+        return look_again(self.runner, self.source)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return self.judge.verdict(self.source.masks, self.look)
 
     @property
     def scan(self) -> Scan:
         return self.runner.scan
+
+    @property
+    def expected(self) -> list[int]:
+        """The classes that the source found, or missed."""
+        return [k for k in self.priors if self.verdict.classes[self.name(k)].quality is not None]
+
+    def quality(self, k: int) -> float:
+        """Of the source's mask."""
+        return self.verdict.classes[self.name(k)].quality or 0.0
+
+    def showing(self, scan: Scan) -> "Case":
+        """With one pass of the network over another scan."""
+        runner = replace(self.runner.first(), scan=scan)
+        return replace(self, runner=runner, source=runner.predict())
 
     def name(self, k: int) -> str:
         return self.priors[k].structure.name
@@ -61,7 +89,7 @@ class Details:
     priors: dict[str, AreaPrior] | None = None
     tags: dict[str, Tags] | None = None
     adapted: list[str] | None = None
-    merits: list[float] | None = None
+    changes: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -77,7 +105,7 @@ class Outcome:
     runner: Runner
     history: History = field(default_factory=History)
     details: Details = field(default_factory=Details)
-    look: SecondLook | None = None
+    look: dict[int, Sighting] | None = None
 
 
 @dataclass(frozen=True)

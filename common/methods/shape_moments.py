@@ -54,11 +54,14 @@ class AdaptationInferer(SourceInferer):
             "schedule": vars(self.profile),
             "terms": [repr(term) for term in self.terms],
             "handlers": [repr(handler) for handler in self.handlers],
-            "priors": self.priors,
         }
 
     def segment(self, case: Case) -> Outcome:
-        runner, first = Runner.of(case.model, case.scan, tuned=self.profile.tuned), case.source
+        return self.adapt(Runner.of(case.model, case.scan, tuned=self.profile.tuned), case)
+
+    def adapt(self, runner: Runner, case: Case) -> Outcome:
+        """With these networks, which change."""
+        first = case.source
         if batch_norms(runner.networks[0]):
             runner.mix_statistics(1)
             first = runner.predict()

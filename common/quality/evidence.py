@@ -1,82 +1,74 @@
-"""Label-free evidence, from 0 to 1, for one class's mask."""
+"""What can be measured of one class's mask without its label."""
 
-import math
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from ..data.classes import Structure
+from ..data.sketches import overlaps, sketch, unpack
 from ..data.voxel_set import VoxelSet
-from ..engine.runner import Runner
 from ..engine.scan import Scan
-from ..engine.views import View
-from ..models.prediction import Prediction, Region
-from ..shape import largest_share, log_size
+from ..shape import log_size, widened
+from .second_look import Sighting
 from .states import CUT, cuts
 
 LEAST_STD = 0.15  # of a log size, so that a few similar training labels do not make every other size implausible
-SECOND_VIEW = View(degrees=12, zoom=1.1, nearest=True)
-SAMPLED = 32, 4  # slices that a 2D network sees again: spread over the scan, and at least over each class
+NEAREST = 3  # labelled shapes that a mask is compared with
+EDGE_SLICES = 12  # on which its outline is measured
 
 
 @dataclass(frozen=True)
-class SecondLook:
-    """What a turned and zoomed view of the scan shows of each class.
+class Evidence:
+    """Of a mask that is not empty. What the model does not know of the class is None.
 
     Attributes:
-        agreement: the Dice between its mask there, and the same view of its mask. 0 where both are empty.
-        millilitres: its volume there.
+        agreement: its Dice with a second look.
+        edges: how much steeper the scan is along its outline than just beside it.
+        size: how far its volume and its spreads lie from the labelled scans', in standard deviations.
+        shape: its Dice with the most alike labelled shapes, once place and size are matched.
     """
 
-    agreement: dict[int, float]
-    millilitres: dict[int, float]
+    agreement: float
+    edges: float
+    size: float | None
+    shape: float | None
 
 
-def look_again(runner: Runner, prediction: Prediction) -> SecondLook:
-    """It costs at most one pass of one network. What the view pushes out of the scan is not held against a class."""
-    (count, *plane), masks = prediction.shape, prediction.masks
-    only = np.zeros(count, bool)
-    only[:: math.ceil(count / SAMPLED[0]) if runner.flat else 1] = True
-    for mask in masks.values():
-        if only[held := np.flatnonzero(mask.sections[0])].sum() < SAMPLED[1]:
-            only[held[:: max(1, len(held) // SAMPLED[1])]] = True
-    sources, seen, both = SECOND_VIEW.sources(*plane), Counter[int](), Counter[int]()
-    for pieces in runner.first().masks(SECOND_VIEW, only):
-        for k, piece in pieces.items():
-            pixels, near = piece.index % piece.plane, masks[k][masks[k].within(piece.slices)]
-            seen[k] += len(piece)
-            both[k] += int(np.count_nonzero(near.holds(piece.index - pixels + sources[pixels])))
-    copies, agreement = np.bincount(sources, minlength=len(sources)), {}
-    for k, mask in masks.items():
-        looked = mask.index[np.repeat(only, mask.sections[0])]
-        expected = int(copies[looked % mask.plane].sum())
-        hidden = expected < len(looked) / 4 and not seen[k]  # then there is no evidence either way
-        agreement[k] = 1.0 if hidden else 2 * both[k] / max(expected + seen[k], 1)
-    voxel = math.prod(runner.scan.spacing) / 1000 / only.mean()
-    return SecondLook(agreement, {k: voxel * seen[k] for k in masks})
+def measure(mask: VoxelSet, sighting: Sighting, known: Structure, scan: Scan) -> Evidence:
+    both, total = (part.sum() for part in sighting.compare(mask))
+    dense = mask.dense(box := widened(mask.box, 4, mask.shape))
+    held = np.flatnonzero(dense.any((1, 2)))
+    chosen = held[np.unique(np.linspace(0, len(held) - 1, EDGE_SLICES).round().astype(int))]
+    images = scan.slices[box[0], :, box[1], box[2]][chosen]
+    deviations, shapes = size_deviations(mask, known, scan), None
+    if known.sketches:
+        shapes = np.sort(overlaps(unpack(tuple(known.sketches)), [sketch(dense).ravel()])[:, 0])[-NEAREST:]
+    return Evidence(
+        float(both / total) if total else 1.0,  # the view does not show it, so nothing speaks against it
+        _edges(images, torch.from_numpy(dense[chosen]).to(images)[:, None]),
+        None if deviations is None else float(np.sqrt(np.mean(deviations**2))),
+        None if shapes is None else float(shapes.mean()),
+    )
 
 
-def confidence(region: Region) -> float:
-    """The mean probability inside the mask."""
-    return float(region.probs[region.wins].mean(dtype=np.float64)) if len(region.mask) else 0.0
+def size_deviations(mask: VoxelSet, known: Structure, scan: Scan) -> np.ndarray | None:
+    """Of its volume, and then of its spreads. Where the scan cuts it off, it may be as small as it likes."""
+    if not (usual := known.log_size_mean):
+        return None
+    cut, spread = cuts(mask, scan.placement.faces) >= CUT, np.maximum(known.log_size_std or 0, LEAST_STD)
+    excess = (log_size(mask.sections, scan.spacing)[: len(usual)] - usual) / spread
+    return np.where(np.r_[cut.any(), cut][: len(usual)], excess.clip(0), excess)
 
 
-def plausibility(mask: VoxelSet, known: Structure, scan: Scan, *, slack: float) -> float:
-    """How like the labelled scans a mask is in volume, spread and number of pieces; 0 if it is empty.
+def _edges(images: Tensor, masks: Tensor) -> float:
+    def rim(width: int) -> Tensor:
+        return F.max_pool2d(masks, width, 1, width // 2) + F.max_pool2d(-masks, width, 1, width // 2)
 
-    One that the scan cuts off may be as small as it likes in volume, and along the axes that are cut.
-
-    Args:
-        slack: standard deviations that cost nothing.
-    """
-    if not len(mask):
-        return 0.0
-    score, cut = 1.0, cuts(mask, scan.placement.faces) >= CUT
-    if usual := known.log_size_mean:
-        excess = (log_size(mask.sections, scan.spacing)[: len(usual)] - usual) / np.maximum(
-            known.log_size_std or 0, LEAST_STD
-        )
-        deviations = np.where(np.r_[cut.any(), cut][: len(usual)], excess, np.abs(excess))
-        score = float(np.exp(-np.mean(np.maximum(deviations - slack, 0) ** 2) / 8))
-    return score * largest_share(mask.dense(mask.box)) if known.one_piece else score
+    padded = F.pad(images, (2, 2, 2, 2), "replicate")
+    smooth = F.avg_pool2d(F.avg_pool2d(padded, 2, 1), 2, 1)
+    slope = torch.hypot(smooth[..., 2:, 1:-1] - smooth[..., :-2, 1:-1], smooth[..., 1:-1, 2:] - smooth[..., 1:-1, :-2])
+    near, wide = (float((slope * band).sum() / band.sum().clamp(min=1)) for band in (rim(3), rim(7)))
+    return near / wide if wide else 1.0

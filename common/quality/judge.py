@@ -1,30 +1,38 @@
-"""`quality`: one label-free estimate of a mask's mean Dice, and the warnings that go with it."""
+"""`quality`: one label-free estimate of a mask's Dice, and the warnings that go with it."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 
+from ..data.voxel_set import VoxelSet
 from ..engine.scan import Scan
-from ..models.prediction import Prediction
 from ..models.priors import Prior
-from .evidence import SecondLook, confidence, plausibility
+from .calibration import estimate
+from .doubts import reasons, worst_slices
+from .evidence import measure
+from .second_look import Sighting
 from .states import State, state_of
 
-DOUBTFUL = 0.7  # below this quality, the report asks for a look at the mask
-GLIMPSE_ML, GLIMPSE_SHARE = (
-    1.0,
-    0.1,
-)  # a class is glimpsed in the second view at this volume, or this share of its usual
+DOUBTFUL, CLASS_DOUBTFUL = 0.76, 0.6  # below the first for the mean, or the second for a class, the report warns
+GLIMPSE_ML, GLIMPSE_SHARE = 1.0, 0.1  # a second look glimpses a class at this volume, or at this share of its usual one
 STRAGGLERS = 2  # with more of its usual classes missing, a scan is taken to show another part of the body
+NAMED = 3  # classes that a warning explains at most
 
 
 @dataclass(frozen=True)
 class ClassVerdict:
-    """`quality` is None for a class that is absent, with no sign that it should be there."""
+    """`quality` is None for a class that is absent, with no sign that it should be there.
+
+    Attributes:
+        doubts: why it should be checked, if it should.
+        check_slices: the first and last of the file's slices on which to do that.
+    """
 
     state: State
     quality: float | None
+    doubts: list[str] = field(default_factory=list)
+    check_slices: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -34,41 +42,61 @@ class Verdict:
     warnings: list[str]
 
 
-def missed(prediction: Prediction, look: SecondLook, priors: Mapping[int, Prior], scan: Scan) -> list[int]:
-    """The absent classes that there is reason to expect."""
-    states = {k: state_of(mask, scan.placement.faces) for k, mask in prediction.masks.items()}
-    absent = [k for k, state in states.items() if state is State.ABSENT]
-    if len(absent) == len(states):
-        return absent
-    usual = [k for k in absent if priors[k].structure.always]
-    complete = len(usual) <= STRAGGLERS and State.CUT_OFF not in states.values()
-    tags = scan.origin.request.tags if scan.origin.request else {}
+@dataclass(frozen=True)
+class Judge:
+    """Of the masks of one scan."""
 
-    def expected(k: int) -> bool:
-        if k in tags:
-            return bool(tags[k].any())
-        size = priors[k].structure.log_size_mean
-        least = GLIMPSE_SHARE * math.exp(size[0]) / 1000 if size else GLIMPSE_ML
-        return look.millilitres[k] >= least or (complete and k in usual)
+    scan: Scan
+    priors: Mapping[int, Prior]
+    calibration: str = "all"
 
-    return list(filter(expected, absent))
+    def quality(self, k: int, mask: VoxelSet, sighting: Sighting) -> float:
+        """0 for an empty mask."""
+        if not len(mask):
+            return 0.0
+        return estimate(measure(mask, sighting, self.priors[k].structure, self.scan), self.calibration)
+
+    def missed(self, masks: Mapping[int, VoxelSet], look: Mapping[int, Sighting]) -> list[int]:
+        """The absent classes that there is reason to expect."""
+        states = {k: state_of(mask, self.scan.placement.faces) for k, mask in masks.items()}
+        absent = [k for k, state in states.items() if state is State.ABSENT]
+        if len(absent) == len(states):
+            return absent
+        usual = [k for k in absent if self.priors[k].structure.always]
+        complete = len(usual) <= STRAGGLERS and State.CUT_OFF not in states.values()
+        tags = self.scan.origin.request.tags if self.scan.origin.request else {}
+
+        def expected(k: int) -> bool:
+            if k in tags:
+                return bool(tags[k].any())
+            size = self.priors[k].structure.log_size_mean
+            least = GLIMPSE_SHARE * math.exp(size[0]) if size else 1000 * GLIMPSE_ML
+            return look[k].voxels * math.prod(self.scan.spacing) >= least or (complete and k in usual)
+
+        return list(filter(expected, absent))
+
+    def verdict(self, masks: Mapping[int, VoxelSet], look: Mapping[int, Sighting]) -> Verdict:
+        """The mean is over the classes that are there, and those that were missed, which score 0."""
+        lacking, names = self.missed(masks, look), {k: prior.structure.name for k, prior in self.priors.items()}
+        found = {k: measure(m, look[k], self.priors[k].structure, self.scan) for k, m in masks.items() if len(m)}
+        scores = dict.fromkeys(lacking, 0.0) | {k: estimate(e, self.calibration) for k, e in found.items()}
+        bar = DOUBTFUL if found and fmean(scores[k] for k in found) < DOUBTFUL else CLASS_DOUBTFUL
+        classes = {k: ClassVerdict(state_of(m, self.scan.placement.faces), scores.get(k)) for k, m in masks.items()}
+        for k in (doubted := sorted((k for k in found if scores[k] < bar), key=scores.__getitem__)):
+            why = reasons(found[k], masks[k], self.priors[k].structure, self.scan, self.calibration)
+            classes[k] = ClassVerdict(classes[k].state, scores[k], why, worst_slices(masks[k], look[k], self.scan))
+
+        warnings = [f"No {names[k]} was found." for k in lacking]
+        if len(lacking) == len(names) > NAMED:
+            warnings = ["None of the model's classes was found."]
+        if doubted:
+            told = [_tell(names[k], classes[k]) for k in doubted[:NAMED]]
+            more = [f"{len(doubted) - NAMED} more classes are in doubt"] * (len(doubted) > NAMED)
+            warnings.append(f"Check this mask: {'; '.join(told + more)}.")
+        return Verdict(fmean(scores.values()), {names[k]: verdict for k, verdict in classes.items()}, warnings)
 
 
-def judge(prediction: Prediction, look: SecondLook, priors: Mapping[int, Prior], scan: Scan) -> Verdict:
-    """A class scores agreement × confidence × plausibility, and 0 if it was missed. Other absent ones do not count."""
-    scores: dict[int, float] = dict.fromkeys(lacking := missed(prediction, look, priors, scan), 0.0)
-    for k, region in prediction.regions.items():
-        if len(region.mask):
-            shape = plausibility(region.mask, priors[k].structure, scan, slack=1)
-            scores[k] = min(look.agreement[k] * confidence(region), 1) * shape
-    names = {k: prior.structure.name for k, prior in priors.items()}
-    warnings = [f"No {names[k]} was found." for k in lacking]
-    if len(lacking) == len(names) > 3:
-        warnings = ["None of the model's classes was found."]
-    if doubtful := [names[k] for k in sorted(scores) if k not in lacking and scores[k] < DOUBTFUL]:
-        warnings.append(f"Check this mask: the outline of {', '.join(doubtful)} is unstable, or of an unusual shape.")
-    classes = {
-        names[k]: ClassVerdict(state_of(mask, scan.placement.faces), scores.get(k))
-        for k, mask in prediction.masks.items()
-    }
-    return Verdict(fmean(scores.values()), classes, warnings)
+def _tell(name: str, verdict: ClassVerdict) -> str:
+    ends = sorted(set(verdict.check_slices))
+    where = f" (see slice{'s' * (len(ends) > 1)} {' to '.join(map(str, ends))})" * bool(ends)
+    return f"the outline of {name} {' and '.join(verdict.doubts)}{where}"

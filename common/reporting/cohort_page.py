@@ -9,7 +9,18 @@ from .pages import write_page
 from .subject_files import SubjectFiles
 from .tables import Table, as_text
 
-SHOWN_APART = {"subject", "method", "quality", "classes", "warnings", "trace", "volumes_ml", "frames", "unedited"}
+SHOWN_APART = {
+    "subject",
+    "method",
+    "quality",
+    "classes",
+    "warnings",
+    "trace",
+    "volumes_ml",
+    "frames",
+    "unedited",
+    "changes",
+}
 
 
 def write_cohort_page(path: Path, summary: Table, metrics: Table) -> None:

@@ -42,7 +42,7 @@ def preview_subject(subject: Subject, frames: np.ndarray, frame: int, found: Res
 
 
 def _choose_slices(mask: np.ndarray, found: Result) -> list[int]:
-    """Near both ends and the middle of the mask, and where the prediction is least sure."""
+    """Near both ends and the middle of the mask, and where it is doubted or else least sure."""
     placement, count = found.placement, found.prediction.shape[0]
     areas = np.count_nonzero(mask, tuple({0, 1, 2} - {placement.file_axis}))
     cumulative = np.cumsum(areas if areas.any() else np.ones_like(areas))
@@ -50,6 +50,8 @@ def _choose_slices(mask: np.ndarray, found: Result) -> list[int]:
     for region in found.prediction.regions.values():
         doubt += region.voxels[(region.probs > 0.1) & (region.probs < 0.9)].sections[0]
     least_sure = np.flatnonzero(placement.slices_to_file(np.arange(count) == doubt.argmax()))[:1]
+    if doubted := [verdict for verdict in found.report.verdict.classes.values() if verdict.check_slices]:
+        least_sure = np.array([sum(min(doubted, key=lambda verdict: verdict.quality or 0).check_slices) // 2])
     return sorted(
         {*np.searchsorted(cumulative, np.array([0.07, 0.5, 0.93]) * cumulative[-1]).tolist(), *least_sure.tolist()}
     )

@@ -79,7 +79,7 @@ def measure(folder, kind, classes, slices, methods):
     grain = np.random.default_rng(0).integers(1, 99, labels.shape, np.int16) if kind == "noise" else 0
     scan = save(folder / "scan.nii.gz", labels + grain, np.diag([SPACING] * 3 + [1]))
     for method in methods:
-        forced = {"inferer#settled": 2} if method == "auto" else {}
+        forced = {"inferer#tuning#settled": 2} if method == "auto" else {}
         seconds, peak = command_line(method, dataset_dir=scan, output_dir=folder / method, **model, **forced)
         right = f"{100 * np.mean(mask(folder / method, 'scan') == labels):.2f} %" if kind == "anatomy" else ""
         line(kind, classes, f"{PLANE} × {PLANE} × {slices}", f"`{method}`", seconds, peak, right)

@@ -75,7 +75,7 @@ def score(data, label, method="ttas_rc", step=AdaptationInferer._adapt, **settin
 def gains(data, models, work):
     head("The prostate model under a shift", "Method", *map(str.upper, SHIFTED), "Mean", "Harmed", "Worst loss")
     baseline = None
-    for method in ("no_adap", "auto", "ttas_rc", "tent"):
+    for method in ("no_adap", "tent"):
         cells, scores = score(data, f"`{method}`", method, checkpoint=next((models / "prostate").iterdir()))
         lost = (baseline := scores if baseline is None else baseline) - scores
         line(*cells, f"{(lost > 3).sum()} of {len(lost)}", f"{max(lost.max(), 0):.1f}")

@@ -238,7 +238,7 @@ def real(data, work):
     whole, peak = process("-c", "import monai.bundle")
     line("Importing MONAI alone", whole, "", whole, peak)
     scan = min((data / experiment.cohorts["BIDMC"].test).glob("images/*"))
-    for method, settings in [("ttas_rc", {}), ("auto", {"inferer#settled": 2})]:
+    for method, settings in [("ttas_rc", {}), ("auto", {"inferer#tuning#settled": 2})]:
         with tempfile.TemporaryDirectory() as out:
             whole, peak = command_line(method, dataset_dir=scan, output_dir=out, **settings)
             own = json.loads(next(Path(out).glob("*/*_report.json")).read_text())["seconds"]

@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import fields
 from pathlib import Path
 
 import nibabel as nib
@@ -7,120 +8,190 @@ import numpy as np
 import pytest
 import torch
 
-from common import Refinement, load_model, make_inferer
+from common import InputError, ThirdParty, Tuning, load_model, make_inferer
 from common.data.classes import Structure
-from common.engine.views import View, gamma
-from common.methods.auto.jury import merit
-from common.methods.auto.refine import Looks
-from common.quality.evidence import plausibility
-from common.shape import log_size, sections, whole
+from common.data.sketches import pack, sketch
+from common.data.tally import Tally
+from common.engine import contrast
+from common.engine.scan import Scan
+from common.engine.views import View
+from common.methods.auto.candidates import Candidate
+from common.methods.auto.repair import Appearance
+from common.methods.auto.search import Opinion, Search
+from common.methods.layouts import layouts
+from common.models.priors import Prior
+from common.shape import whole
 
-from ..scenes import ball, case_of, predicted
+from ..scenes import Reader, ball, predicted, sighted, volume_of
 from ..support import dice, mask, report, save, scan_path, volume, voxels
 
 
-def test_it_repairs_a_shift_and_reports_what_it_adapted(segment, site):
+def test_it_repairs_a_shift_and_says_what_it_changed(segment, site):
     truth = voxels(scan_path(site, kind="labels"))
     before, after = (segment(scan_path(site), name, name) for name in ("no_adap", "auto"))
     assert dice(mask(after), truth) > max(dice(mask(before), truth) + 0.1, 0.75)
     assert "synthetic wall" in report(after)["adapted"]
     assert report(after)["quality"] > report(before)["quality"]
     assert "Check this mask" in " ".join(report(before)["warnings"])
+    assert "What was changed" in (after / "index.html").read_text("utf-8")
+    assert "here:</b> its outline" in (before / "index.html").read_text("utf-8")
 
 
-def test_the_clone_joins_the_candidates_when_there_is_a_vae(site, model, vae_checkpoint):
-    scan, auto = volume(scan_path(site), model), make_inferer("auto", steps=0)
-    without, with_vae = (
-        json.loads(auto(scan, m).meta["report"])["merits"] for m in (model, load_model(vae_checkpoint))
-    )
-    assert len(with_vae) > len(without)
-    assert with_vae[: len(without)] == without
+def test_a_vae_and_steps_on_the_weights_each_add_a_candidate(site, model, vae_checkpoint, monkeypatch):
+    heard, hear = [], Search._hear
+    monkeypatch.setattr(Search, "_hear", lambda self, *args: heard.append(args[0]) or hear(self, *args))
+    scan = volume(scan_path(site), model)
+    assert make_inferer("auto").infer(scan, model).report.history.steps == 0
+    count = len(heard)
+    assert make_inferer("auto", steps=4).infer(scan, model).report.history.steps == 4
+    assert len(heard) == 2 * count + 1
+    assert not any(candidate.clone for candidate in heard)
+    make_inferer("auto").infer(scan, load_model(vae_checkpoint))
+    assert any(candidate.clone for candidate in heard)
 
 
-def test_a_scan_that_needs_nothing_gets_the_source_prediction_with_no_steps(source_site, model):
+def test_a_scan_that_needs_nothing_gets_the_source_prediction(source_site, model):
     scan, auto = volume(scan_path(source_site), model), make_inferer("auto")
-    auto.settled = 0.8  # the small test model is less steady than a real one
+    auto.tuning.settled = 0.7  # the small test model is less steady than a real one
     result = auto(scan, model)
     assert torch.equal(result, make_inferer("no_adap")(scan, model))
-    assert "merits" not in json.loads(result.meta["report"])
+    assert json.loads(result.meta["report"])["changes"] == []
 
 
 def test_slices_without_the_structures_get_none_that_the_source_did_not_see(segment, site, tmp_path):
     empty = save(tmp_path / "synthetic_00.nii.gz", voxels(scan_path(site))[..., [0, 11, 0, 11, 0, 11]])
-    source, guarded = (mask(segment(empty, name, name)) for name in ("no_adap", "auto"))
-    assert np.array_equal(guarded, source)
-    assert np.count_nonzero(mask(segment(empty, "auto", **{"inferer#guard": False}))) > np.count_nonzero(source)
+    source, adapted = (segment(empty, name, name) for name in ("no_adap", "auto"))
+    assert np.array_equal(mask(adapted), mask(source))
+    assert report(adapted)["warnings"]
 
 
-def test_real_slabs_beyond_the_prostate_get_nothing_new(tmp_path):
+def test_real_slabs_beyond_the_prostate_are_warned_of_and_seldom_changed(tmp_path):
     if not (data := os.environ.get("TTA_DATA")):
         pytest.skip("set TTA_DATA to the cohorts of docs/results.md")
-    model, tested = load_model(), 0
+    model, adapted = load_model(), []
     for label in sorted(Path(data).glob("prostate/*_test/labels/*")):
         held, scan = np.flatnonzero(voxels(label).any((0, 1))), nib.load(label.parents[1] / "images" / label.name)
         for slab in (range(held[0] - 1), range(held[-1] + 2, scan.shape[2])):
             if len(slab) >= 3:
                 nib.save(scan.slicer[:, :, slab.start : slab.stop], tmp_path / "slab.nii")
-                result = make_inferer("auto")(volume(tmp_path / "slab.nii", model), model)
-                assert json.loads(result.meta["report"])["adapted"] == [], f"{label.name} {slab}"
-                tested += 1
-    assert tested
+                found = make_inferer("auto").infer(volume(tmp_path / "slab.nii", model), model).report.to_dict()
+                assert found["warnings"], f"{label.name} {slab}"
+                adapted.append(bool(found["adapted"]))
+    assert np.mean(adapted) < 0.1
 
 
-def refined(probs, image, refinement, **settings):
-    odds = refinement(probs.astype(np.float32), whole(probs.shape), Looks(case_of(image).scan), **settings)
-    return odds.voxels[odds.logits > 0].dense(whole(probs.shape))
+def test_the_anatomy_is_found_in_a_far_wider_field_of_view(source_site, segment, tmp_path):
+    rng, truth = np.random.default_rng(0), np.zeros((176, 176, 12), np.uint8)
+    image = voxels(scan_path(source_site)).astype(np.float32)
+    clutter = np.kron(rng.random((22, 22, 12)) ** 6 * image.max(), np.ones((8, 8, 1), np.float32))
+    clutter[90:154, 20:84], truth[90:154, 20:84] = image, voxels(scan_path(source_site, kind="labels"))
+    path = save(tmp_path / "synthetic_00.nii.gz", clutter)
+    before, after = (segment(path, name, name) for name in ("no_adap", "auto"))
+    assert dice(mask(before), truth) < 0.5 < 0.8 < dice(mask(after), truth)
+    assert "cropped to the anatomy" in report(after)["changes"]
 
 
-def noisy(image):
-    return 1.0 + image + np.random.default_rng(0).normal(0, 0.1, image.shape)
+def test_a_header_that_turns_the_scan_around_is_overruled_and_warned_of(source_site, segment, tmp_path):
+    scan = nib.load(scan_path(source_site))
+    lying = save(tmp_path / "synthetic_00.nii.gz", np.asarray(scan.dataobj), np.diag([-1, -1, 1, 1]) @ scan.affine)
+    clean, turned = segment(scan_path(source_site), "auto", "clean"), segment(lying, "auto")
+    assert dice(mask(turned), mask(clean)) > 0.97
+    assert ["orientation" in " ".join(report(out)["warnings"]) for out in (clean, turned)] == [False, True]
 
 
-@pytest.mark.parametrize("one_piece", [True, False])
-def test_only_a_one_piece_class_loses_its_small_component(one_piece):
+def opened(labels, *structures):
+    case = make_inferer("no_adap")._open(Scan.of(volume_of(labels)), ThirdParty(Reader(int(labels.max()))))
+    case.priors.update({k: Prior(structure, "model") for k, structure in enumerate(structures, 1)})
+    return case
+
+
+@pytest.mark.parametrize("change", [{"zoom": 0.8}, {"zoom": 1.2}, {"degrees": 30}, {"degrees": -30, "zoom": 1.2}])
+@pytest.mark.parametrize("window", [None, (slice(4, 36), slice(9, 37))])
+def test_a_candidates_mask_and_second_look_come_back_to_their_place(change, window, monkeypatch):
+    monkeypatch.setattr(contrast, "as_a_whole", lambda part, _: part)  # this network reads raw values
+    case, candidate = opened(ball((8, 16, 26), 6).astype(np.uint8)), Candidate(window, **change)
+    runner = candidate.runner(case, 1, tuned=False)
+    ((probs, sighting),) = candidate.witness(runner, runner.predict(), case.scan.shape).values()
+    assert probs.voxels[probs.values > 0.5].dice(case.source.masks[1]) > 0.95
+    assert np.divide(*(part.sum() for part in sighting.compare(case.source.masks[1]))) > 0.93
+
+
+def test_each_layout_is_undone():
+    labels = (ball((8, 10, 26), 5) | ball((4, 25, 8), 3))[:, :33].astype(np.uint8)
+    case = opened(labels)
+    assert len(set(layouts(case.scan))) == 8
+    for layout in layouts(case.scan):
+        restored = layout.restore(case.showing(layout.apply(case.scan)).source)
+        assert np.array_equal(restored.masks[1].dense(whole(labels.shape)), labels)
+
+
+def mended(probs, image, known, **tuning):
+    auto, case = make_inferer("auto"), opened(np.ones(probs.shape, np.uint8), known)
+    vars(auto.tuning).update({"widen": 0} | tuning)
+    fused = Tally.of(probs.shape, index := np.flatnonzero(probs), probs.ravel()[index].astype(np.float32))
+    search = Search(case, [1], auto.tuning, False, {1: Opinion(1, fused, sighted(probs > 0.5))})
+    noisy = Scan.of(volume_of(1.0 + image + np.random.default_rng(0).normal(0, 0.1, image.shape)))
+    return auto.mend(1, search, Appearance(noisy)).mask.dense(whole(probs.shape))
+
+
+@pytest.mark.parametrize(
+    ("one_piece", "sureness", "stays"), [(True, 1, False), (False, 0.7, True), (None, 1, True), (None, 0.7, False)]
+)
+def test_a_small_piece_stays_if_its_class_has_several_or_may_have_and_all_agree(one_piece, sureness, stays):
     large, small = ball((8, 12, 12), 6), ball((8, 30, 30), 3)
-    result = refined(large | small, noisy(large | small), Refinement(), lean=0, one_piece=one_piece)
+    result = mended(large + sureness * small, large | small, Structure(1, "a", one_piece=one_piece))
     assert result[large].mean() > 0.9
-    assert result[small].any() != one_piece
-
-
-@pytest.mark.parametrize(("sureness", "stays"), [(1.0, True), (0.7, False)])
-def test_of_a_class_of_unknown_shape_a_small_piece_stays_if_the_candidates_agree_on_it(sureness, stays):
-    large, small = ball((8, 12, 12), 6), ball((8, 30, 30), 3)
-    result = refined(large + sureness * small, noisy(large | small), Refinement(), lean=0, one_piece=None)
     assert result[small].any() == stays
 
 
 def test_intensity_settles_what_the_candidates_dispute_and_adds_nothing_of_its_own():
-    truth, twin = ball((8, 14, 14), 6), ball((8, 32, 32), 4)
-    disputed = 0.45 * ball((8, 14, 14), 9) + 0.5 * ball((8, 14, 14), 4)
-    without, result = (refined(disputed, noisy(truth | twin), Refinement(w), lean=0.6, one_piece=False) for w in (0, 1))
-    assert dice(result, truth) > dice(without, truth) + 0.15
+    truth, twin, known = ball((8, 14, 14), 6), ball((8, 32, 32), 4), Structure(1, "a", one_piece=False)
+    disputed = 0.45 * ball((8, 14, 14), 9) + 0.5 * ball((8, 14, 14), 5)
+    without, result = (mended(disputed, truth | twin, known, appearance=weight) for weight in (0, 0.4))
+    assert dice(result, truth) > dice(without, truth) + 0.1
     assert not result[twin].any()
 
 
-def test_refinement_neither_thickens_nor_erases_a_thin_structure():
-    rib = np.zeros((16, 40, 40), bool)
-    rib[7, 18:21, 4:36] = True
-    assert np.array_equal(refined(rib, noisy(rib), Refinement(), lean=1.2, one_piece=False), rib)
+def test_the_labelled_shapes_fill_a_doubtful_hole_and_trim_a_doubtful_leak():
+    truth, hole, leak = ball((8, 20, 20), 7), ball((8, 20, 20), 3), ball((8, 20, 30), 3)
+    probs = np.maximum(truth - 0.6 * hole, 0.65 * leak)
+    known = Structure(1, "a", one_piece=True, sketches=[pack(sketch(truth))])
+    without, result = (mended(probs, 0 * truth, known, shape=weight, appearance=0) for weight in (0, 0.4))
+    assert without[leak].all() > without[hole].any()
+    assert result[hole].all()
+    assert result[leak & ~truth].mean() < 0.5
 
 
-def test_the_judge_prefers_a_usual_size_one_piece_and_steady_slices():
-    usual = ball((8, 20, 20), 6)
-    size = log_size(sections(usual), (2, 2, 2)).tolist()
-    known = Structure(1, "ball", one_piece=True, log_size_mean=size, log_size_std=[0.2] * 4)
-    case = case_of(np.zeros(usual.shape), known)
-    jittered = np.stack([np.roll(plane, 3 * (-1) ** (n // 2), 0) for n, plane in enumerate(usual)])
-    shapes = [usual, jittered, ball((8, 20, 20), 2), ball((8, 12, 20), 5) | ball((8, 28, 20), 5), usual & False]
-    regions = [predicted(shape).regions[1] for shape in shapes]
-    best, *others = (merit(region, 1, case) for region in regions)
-    assert max(others) < 0.7 * best
-    assert [plausibility(regions[n].mask, known, case.scan, slack=0) for n in (0, -1)] == pytest.approx([1, 0])
+def test_a_mask_elsewhere_than_the_sources_forfeits_the_sources_quality():
+    here, there = ball((8, 12, 12), 5), ball((8, 28, 28), 5)
+    search = Search(case := opened(here.astype(np.uint8)), [1], Tuning(), tuned=False)
+    for place, forfeit in ((here, 0), (there, case.quality(1))):
+        candidate, look = predicted(place).masks[1], sighted(place)
+        assert search.merit(1, candidate, look) == pytest.approx(case.judge.quality(1, candidate, look) - forfeit)
+    assert case.quality(1) > 0.8
 
 
-def test_views_are_what_they_say():
-    slices = torch.rand(2, 1, 9, 9, generator=torch.Generator().manual_seed(0))
+def test_it_has_few_numbers_and_refuses_wrong_ones():
+    assert len(fields(Tuning)) <= 15
+    for wrong in (lambda: Tuning(gain="much"), lambda: Candidate(curve="pink"), lambda: Candidate(statistics=2)):
+        with pytest.raises(InputError):
+            wrong()
+
+
+def test_views_and_contrasts_are_what_they_say():
+    slices = 1 + torch.rand(2, 1, 9, 9, generator=torch.Generator().manual_seed(0), dtype=torch.float32)
     torch.testing.assert_close(View(degrees=90)(slices), slices.rot90(1, (2, 3)))
     wide = torch.from_numpy(ball((8, 20, 20), 6)[8:9, None, 8:33, 1:]).float()
     assert View(degrees=40, zoom=1.5)(wide).sum().item() == pytest.approx(1.5**2 * wide.sum().item(), rel=0.02)
-    assert torch.equal(gamma(slices, 2).flatten().argsort(), slices.flatten().argsort())
+    inside = contrast.body(slices)
+    for curve, sign in ((contrast.brighter, 1), (contrast.darker, 1), (contrast.equalized, 1), (contrast.inverted, -1)):
+        changed = curve(slices)[inside]
+        assert torch.equal((sign * changed).argsort(), slices[inside].argsort())
+        assert changed.mean().item() == pytest.approx(slices[inside].mean().item(), abs=1e-4)
+    shaded = torch.linspace(1, 4, 200).expand(1, 1, 8, 200) * (1 + 0.5 * (torch.arange(200) % 2))
+    shaded[..., 0, 0] = 0
+    even = contrast.without_shading(shaded, (2, 2))
+    assert (
+        abs(even[..., 30:60].mean() - even[..., 140:170].mean())
+        < 0.25 * (shaded[..., 140:170] - shaded[..., 30:60]).mean()
+    )

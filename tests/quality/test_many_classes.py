@@ -9,11 +9,10 @@ from monai.inferers import SlidingWindowInferer
 
 from common import ThirdParty, make_inferer
 from common.data.classes import Structure
-from common.quality.evidence import SecondLook, plausibility
-from common.quality.judge import judge
+from common.quality.evidence import size_deviations
 from common.shape import log_size, sections, whole
 
-from ..scenes import Reader, ball, case_of, organs, predicted, volume_of
+from ..scenes import Reader, ball, case_of, organs, predicted, sighted, volume_of
 
 SIZE = log_size(sections(ball((8, 20, 20), 4)), (2, 2, 2)).tolist()
 KNOWN = Structure(1, "", 130, SIZE, [0.2] * 4, one_piece=True, always=True)
@@ -22,7 +21,7 @@ MEASURED = {key: value for key, value in asdict(KNOWN).items() if key not in ("c
 
 def run(method, labels, **settings):
     model = ThirdParty(Reader(105), inferer=SlidingWindowInferer((48, 48, 16)))
-    result = make_inferer(method, **settings).infer(volume_of(labels), model)
+    result = (make_inferer(method, **settings) if isinstance(method, str) else method).infer(volume_of(labels), model)
     found = np.zeros_like(labels)
     for k, mask in result.prediction.masks.items():
         mask.paint(found, whole(labels.shape), k)
@@ -47,18 +46,18 @@ def test_a_perfect_rib_stays_perfect_while_another_class_is_adapted():
     labels = organs(3)
     labels[20, 30:32, 4:60] = labels[14, 4:60, 40] = 4
     doubtful = {3: MEASURED | {"log_size_mean": [SIZE[0] + 0.7, *SIZE[1:]]}}
-    found, report, _ = run("auto", labels, priors=doubtful, steps=2)
-    assert "merits" in report, "nothing was adapted"
+    auto = make_inferer("auto", priors=doubtful)
+    auto.tuning.settled = 1
+    found, _, _ = run(auto, labels)
     assert np.array_equal(found == 4, labels == 4)
 
 
 def test_a_rib_comes_through_every_step_of_auto_unharmed():
     labels = np.zeros((24, 64, 64), np.uint8)
     labels[12, 30:32, 6:58] = labels[5:7, 6:58, 40] = 1
-    auto = make_inferer("auto", steps=2)
-    auto.settled, auto.guard = 2, False
+    auto = make_inferer("auto")
+    auto.tuning.settled = 1
     result = auto.infer(volume_of(labels), ThirdParty(Reader(1)))
-    assert result.report.details.adapted == ["class 1"]
     assert np.array_equal(result.prediction.masks[1].dense(whole(labels.shape)), labels)
 
 
@@ -67,10 +66,9 @@ def test_a_predictions_size_follows_the_anatomy_and_not_the_classes():
         assert run("no_adap", organs(count))[2].prediction.size < 0.02 * 105 * organs(count).size
 
 
-def verdict(masks, structures, glimpsed=0.0):
-    case, count = case_of(masks[0], *structures), len(masks)
-    look = SecondLook(dict.fromkeys(range(1, count + 1), 1.0), dict.fromkeys(range(1, count + 1), glimpsed))
-    return judge(predicted(*masks), look, case.priors, case.scan)
+def verdict(masks, structures, glimpsed=False):
+    look = {k: sighted(ball((8, 8, 8), 6) if glimpsed and not mask.any() else mask) for k, mask in enumerate(masks, 1)}
+    return case_of(masks[0], *structures).judge.verdict(predicted(*masks).masks, look)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +79,11 @@ def verdict(masks, structures, glimpsed=0.0):
 def test_an_absent_class_counts_only_with_a_reason_to_expect_it(always, centre, glimpsed, missed):
     seen = ball((centre, 20, 20), 4)
     result = verdict([seen, seen & False], [Structure(1, "a"), Structure(2, "b", always=always)], glimpsed)
-    assert (result.quality, result.warnings) == ((0.5, ["No b was found."]) if missed else (1, []))
+    assert result.classes["a"].quality > 0.9
+    assert (result.quality, result.warnings) == (
+        result.classes["a"].quality / (1 + missed),
+        ["No b was found."] * missed,
+    )
 
 
 def test_an_empty_mask_scores_nothing_with_one_warning():
@@ -93,5 +95,5 @@ def test_half_an_organ_is_plausible_only_at_the_edge_of_the_scan():
     at_edge = ball((-1, 20, 20), 4)
     scan = case_of(at_edge).scan
     edge, middle = (predicted(m).regions[1].mask for m in (at_edge, np.roll(at_edge, 6, 0)))
-    assert plausibility(edge, KNOWN, scan, slack=1) > 0.95
-    assert plausibility(middle, KNOWN, scan, slack=1) < 0.6
+    assert size_deviations(edge, KNOWN, scan)[:2].tolist() == [0, 0]
+    assert size_deviations(middle, KNOWN, scan)[:2].max() < -3

@@ -1,4 +1,4 @@
-# Auto: fuse, refine and self-train with no tags, and check the result.
+# Auto: try versions of the scan, fuse their masks by quality, and keep what beats the source's.
 # Override any setting on the command line, as in `--profile paper`.
 dataset_dir: null         # one scan, a folder of scans, or a datalist
 output_dir: null
@@ -12,7 +12,7 @@ label_codes: null         # for a source_bundle: its classes' codes in your labe
 profile: fast             # or paper: plain float32
 tags: estimated           # this method uses no tags
 priors: null              # a file from `tta-bundles priors`; null takes the model's
-steps: null               # of self-training; null is 24
+steps: null               # on the weights, for one more candidate; null is none
 labels_dir: null          # ground truth, for metrics.csv
 output_format: same       # or dicom_seg: also a DICOM-SEG for each DICOM scan
 save_probabilities: false
@@ -28,20 +28,24 @@ inferer:
   priors: "@priors"
   steps: "@steps"
   seed: "@seed"
-  candidates:
-    - {_target_: common.Candidate, statistics: 1}
-    - {_target_: common.Candidate, statistics: 0.7, zoom: 0.83}
-    - {_target_: common.Candidate, statistics: 0.7, zoom: 1.2}
-    - {_target_: common.Candidate, statistics: 0.7, power: 0.5}
-    - {_target_: common.Candidate, statistics: 0.7, power: 2}
-    - {_target_: common.Candidate, clone: true}
-    - {_target_: common.Candidate, clone: true, statistics: 0.5}
-    - {_target_: common.Candidate, clone: true, zoom: 0.83}
-    - {_target_: common.Candidate, clone: true, zoom: 1.2}
-  refinement: {_target_: common.Refinement}
-  handlers:
-    - {_target_: common.Trace}
-    - {_target_: common.StepProgress}
+  stages:                 # each change is tried on the best version of the scan so far
+    - [{statistics: 0}, {statistics: 0.5}, {statistics: 1}]
+    - [{shading: true}, {clone: true}]
+    - [{curve: brighter}, {curve: darker}, {curve: equalized}, {curve: inverted}]
+    - [{zoom: 0.8}, {zoom: 1.2}, {degrees: 30}, {degrees: -30}]
+  tuning: {_target_: common.Tuning}
+  weights:                # ttas_rc, which runs only if steps is set
+    _target_: common.AdaptationInferer
+    seed: "@seed"
+    terms:
+      - {_target_: common.WeightedEntropy}
+      - {_target_: common.RatioKL}
+      - {_target_: common.MomentPenalty, moment: centroid, weight: 0.0001, tolerance: 0.0}
+    handlers:
+      - {_target_: common.MomentEstimator, moment: centroid}
+      - {_target_: common.LearningRateSchedule}
+      - {_target_: common.Trace}
+      - {_target_: common.StepProgress}
 
 # From here on, every bundle is the same.
 displayable_configs: {profile: "@profile", steps: "", tags: estimated}  # MONAI Label's per-request options

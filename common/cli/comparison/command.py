@@ -11,10 +11,11 @@ from ...folders import holding_folder
 from ...models.loading import load_network
 from ...reporting.pages import is_foreign, render, write_page
 from ...reporting.tables import Table
-from ...settings import as_flag, as_output_dir, as_path, suggest
+from ...settings import as_count, as_flag, as_output_dir, as_path, suggest
 from .experiment import Cohort, Experiment, Section, Spec, read_experiment
 from .runs import Runs
 from .tables import CSV, LEGEND, Block, Tables
+from .workers import Mapper, mapper
 
 
 def compare(
@@ -29,6 +30,7 @@ def compare(
     train: dict[str, Any] | None = None,
     inference: dict[str, Any] | None = None,
     overwrite: bool = False,
+    workers: int = 1,
 ) -> None:
     """Run methods over labelled cohorts, and write results.md, results.csv and index.html. Repeat it to resume.
 
@@ -43,6 +45,7 @@ def compare(
         train: settings for every train.yaml that has them, as in "{epochs: 5}".
         inference: settings for every inference.yaml that has them, as in "{profile: paper}".
         overwrite: segment everything again. Trained models are kept.
+        workers: runs at a time, which share the CPU's threads.
     """
     data, output = as_path("dataset_dir", dataset_dir).resolve(), as_output_dir(output_dir).resolve()
     changes = {"train": _settings("train", train), "inference": _settings("inference", inference)}
@@ -53,18 +56,18 @@ def compare(
         raise InputError("an experiment names its own methods and models. Edit a copy of it, or leave it out.")
     else:
         plan = read_experiment(experiment)
-    with holding_folder(output):
-        _run(plan, data, output, changes, overwrite)
+    with holding_folder(output), mapper(as_count("workers", workers, least=1)) as each:
+        _run(Runs(plan, data, output, changes, as_flag("overwrite", overwrite)), each)
 
 
-def _run(plan: Experiment, data: Path, output: Path, changes: dict[str, dict[str, Any]], overwrite: bool) -> None:
+def _run(runs: Runs, each: Mapper) -> None:
+    plan, output, changes = runs.experiment, runs.output, runs.changes
     table, page, markdown = Table(output / "results.csv", CSV), output / "index.html", output / "results.md"
     if table.is_foreign() or is_foreign(page) or (not table.path.exists() and (page.exists() or markdown.exists())):
         raise InputError(f"'{output}' holds results that are not a comparison's. Choose another output_dir.")
-    runs = Runs(plan, data, output, changes, as_flag("overwrite", overwrite))
     runs.check_data()
 
-    sections = [Tables(plan, section, _results(runs, section)) for section in plan.tables]
+    sections = _sections(runs, each)
     changed = "".join(f" Every {config} run had {values}." for config, values in changes.items() if values)
     blocks = [Block(text=f"{plan.text.strip()}\n\n{LEGEND}{changed}".strip())]
     blocks += [block for section in sections for block in section.blocks()]
@@ -75,12 +78,19 @@ def _run(plan: Experiment, data: Path, output: Path, changes: dict[str, dict[str
     print(f"Open {page}")
 
 
-def _results(runs: Runs, section: Section) -> dict:
-    cohorts = {name: runs.experiment.cohorts[name] for name in runs.experiment.select(section.cohorts)}
-    return {
-        str(row): {name: result for name, cohort in cohorts.items() if (result := runs.result(spec, cohort))}
-        for row, spec in section.rows.items()
-    }
+def _sections(runs: Runs, each: Mapper) -> list[Tables]:
+    plan = runs.experiment
+    sections = [Tables(plan, section, {str(row): {} for row in section.rows}) for section in plan.tables]
+    cells = [
+        (tables, row, name)
+        for tables in sections
+        for row in tables.section.rows
+        for name in plan.select(tables.section.cohorts)
+    ]
+    results = runs.results([(tables.section.rows[row], plan.cohorts[name]) for tables, row, name in cells], each)
+    for (tables, row, name), result in zip(cells, results, strict=True):
+        tables.results[str(row)] |= {name: result} if result else {}
+    return sections
 
 
 def _settings(config: str, settings: dict[str, Any] | None) -> dict[str, Any]:

@@ -24,6 +24,7 @@ class Cohort:
         target: labelled subjects like the test's, for the Oracle and SSDA⁻. Rows that need them skip a cohort without.
         group: cohorts of one group get a joint mean.
         unit: of distances, `mm` or `vox`.
+        values: what `{name}` stands for in a row's settings. A row that uses one that a cohort lacks skips it.
     """
 
     test: str
@@ -31,6 +32,7 @@ class Cohort:
     target: str | None = None
     group: str | None = None
     unit: str = "mm"
+    values: dict[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,8 @@ def _check(experiment: Experiment) -> None:
         experiment.select((section.cohorts or []) + (section.harm or []))
         for name, spec in section.rows.items():
             bundle_folder(spec["bundle"])
+            experiment.select(spec.get("cohorts"))
+            as_choice(f"measure of {name}", spec.get("measure", "source"), {"source": None, "target": None})
             for key, known in (("model", earlier), ("baseline", section.rows)):
                 if key in spec and spec[key] not in known:
                     raise InputError(f"the row {name} names the {key} '{spec[key]}', and there is none")

@@ -24,13 +24,13 @@ class Result:
     """
 
     folder: Path
-    given: list[str]
     classes: list[str]
     scores: dict[str, np.ndarray]
     seconds: np.ndarray
     quality: np.ndarray
     warned: np.ndarray
     failed: int
+    given: Sequence[str] = ()
 
     @property
     def dice(self) -> np.ndarray:
@@ -38,7 +38,7 @@ class Result:
         return mean(self.scores["dice"], 1)
 
 
-def read_result(folder: Path, subjects: list[str], unit: str, given: list[str]) -> Result:
+def read_result(folder: Path, subjects: list[str], unit: str) -> Result:
     """Of these subjects alone: the folder may hold others, which have since left the cohort."""
     by_name = {as_text(row["subject"]): row for row in Table(folder / "summary.csv", SUMMARY).read()}
     summary = [by_name[name] for name in subjects]
@@ -55,9 +55,7 @@ def read_result(folder: Path, subjects: list[str], unit: str, given: list[str]) 
     scores["dice"] = np.where(failed[:, None], 0, 100 * scores["dice"])
     seconds, quality = (np.array([float(row[key] or "nan") for row in summary]) for key in ("seconds", "quality"))
     warned = np.array([bool(row["warnings"] or row["error"]) for row in summary])
-    return Result(
-        folder, given, [as_text(name) for name in classes], scores, seconds, quality, warned, int(failed.sum())
-    )
+    return Result(folder, [as_text(name) for name in classes], scores, seconds, quality, warned, int(failed.sum()))
 
 
 def mean(values: np.ndarray, axis: int = 0) -> np.ndarray:

@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +19,13 @@ from ...settings import as_count, as_path
 from ...training.split import from_folder
 from ...training.writer import trained_model
 from ...version import code_sha256
+from ..priors import priors
 from .experiment import Cohort, Experiment, Spec
 from .results import Result, read_result
+from .workers import Mapper
 
 TRAINING_CODE = ("training/", "models/own/", "data/sketches")  # a model is trained again when this changes
-_OWN_KEYS = {"bundle", "model", "data", "subjects", "baseline"}
+_OWN_KEYS = {"bundle", "model", "data", "subjects", "baseline", "cohorts", "measure"}
 
 
 @dataclass
@@ -39,36 +41,51 @@ class Runs:
     output: Path
     changes: dict[str, dict[str, Any]]
     overwrite: bool = False
-    done: set[Path] = field(default_factory=set)
-    models: dict[tuple[str, Cohort], Path] = field(default_factory=dict)
+    folders: dict[tuple[str, Cohort], Path] = field(default_factory=dict)
 
-    def result(self, spec: Spec, cohort: Cohort) -> Result | None:
-        """None if the cohort lacks the labelled subjects that the row's model needs."""
-        if not all(getattr(cohort, stage["data"]) for stage in self._stages(spec)):
-            return None
-        settings = self._settings(spec, "inference", cohort)
+    def results(self, pairs: list[tuple[Spec, Cohort]], each: Mapper) -> list[Result | None]:
+        """Train the models that these rows need, then do each distinct run once. None where a row does not apply."""
+        wanted = [pair for pair in pairs if self.applies(*pair)]
+        for name in self.experiment.models:
+            cohorts = [cohort for spec, cohort in wanted if name in self._lineage(spec)]
+            each(self.model, list({self._model_folder(name, cohort): (name, cohort) for cohort in cohorts}.values()))
+        jobs = {self._run_folder(*pair): pair for pair in wanted}
+        done = dict(zip(jobs, each(self._result, list(jobs.values())), strict=True))
+        return [
+            replace(done[self._run_folder(*pair)], given=self._given(*pair)) if pair in wanted else None
+            for pair in pairs
+        ]
+
+    def applies(self, spec: Spec, cohort: Cohort) -> bool:
+        """Whether the cohort is one of the row's, and has the labelled subjects and the values that the row needs."""
+        chosen = [self.experiment.cohorts[name] for name in self.experiment.select(spec.get("cohorts"))]
+        folders = [stage["data"] for stage in self._stages(spec)] + [spec.get("measure", "test")]
+        others = {name for other in self.experiment.cohorts.values() for name in other.values} - cohort.values.keys()
+        lacks_value = any(f"{{{name}}}" in str(value) for name in others for value in spec.values())
+        return cohort in chosen and all(getattr(cohort, key) for key in folders) and not lacks_value
+
+    def _run_folder(self, spec: Spec, cohort: Cohort) -> Path:
+        key = self._hash(self.settings(spec, "inference", cohort), cohort.test, cohort.unit, code_sha256())
+        return self.output / "runs" / f"{(self.data / cohort.test).name}-{spec['bundle']}-{key}"
+
+    def _result(self, spec: Spec, cohort: Cohort) -> Result:
+        settings, folder = self.settings(spec, "inference", cohort), self._run_folder(spec, cohort)
         test = as_path("the test cohort", self.data / cohort.test)
         folder = (
             self.output / "runs" / f"{test.name}-{spec['bundle']}-{self._hash(settings, cohort.test, code_sha256())}"
         )
-        if folder not in self.done:
-            print(f"{spec['bundle']} on {cohort.test}", flush=True)
-            paths: dict[str, Any] = {
-                "dataset_dir": subfolder(test, "images", "imagesTr"),
-                "labels_dir": test,
-                "output_dir": folder,
-                "overwrite": self.overwrite,
-            }
-            try:
-                with redirect_stdout(io.StringIO()):
-                    run_bundle(spec["bundle"], **settings | paths)
-            except SystemExit as stop:
-                if not isinstance(failure := stop.__context__, SubjectsFailedError) or failure.everyone:
-                    raise
-                print(failure)
-            self.done.add(folder)
+        print(f"{spec['bundle']} on {cohort.test}", flush=True)
+        paths: dict[str, Any] = {"dataset_dir": subfolder(test, "images", "imagesTr") or test, "labels_dir": test}
+        paths |= {"output_dir": folder, "overwrite": self.overwrite}
+        try:
+            with redirect_stdout(io.StringIO()):
+                run_bundle(spec["bundle"], **settings | paths)
+        except SystemExit as stop:
+            if not isinstance(failure := stop.__context__, SubjectsFailedError) or failure.everyone:
+                raise
+            print(failure)
         subjects = [subject["subject"] for subject in from_folder(test)[0]]
-        return read_result(folder, subjects, cohort.unit, self._given(spec, settings))
+        return read_result(folder, subjects, cohort.unit)
 
     def check_data(self) -> None:
         """So that a wrong path shows now, and not after an hour of training."""
@@ -78,29 +95,35 @@ class Runs:
                 from_folder(as_path("the cohort", self.data / folder))
 
     def model(self, name: str, cohort: Cohort) -> Path:
-        """Many rows share a model, and finding its folder means hashing all its training files."""
-        if (name, cohort) not in self.models:
-            self.models[name, cohort] = self._train(name, cohort)
-        return self.models[name, cohort]
-
-    def _train(self, name: str, cohort: Cohort) -> Path:
-        spec = self.experiment.models[name]
-        settings, subjects = self._settings(spec, "train", cohort), self._subjects(spec, cohort)
-        files = [fingerprint(subject[key]) for subject in subjects for key in ("image", "label")]
-        dataset = self.data / getattr(cohort, spec["data"])
-        folder = (
-            self.output
-            / "models"
-            / f"{dataset.name}-{spec['bundle']}-{self._hash(settings, files, code_sha256(*TRAINING_CODE))}"
-        )
+        spec, folder = self.experiment.models[name], self._model_folder(name, cohort)
         if not trained_model(folder):
+            dataset, settings = self.data / getattr(cohort, spec["data"]), self.settings(spec, "train", cohort)
             print(f"Training {name} on {dataset}", flush=True)
             if "subjects" in spec:
                 folder.mkdir(parents=True, exist_ok=True)
                 labels = label_names(dataset)
-                (dataset := folder / "datalist.json").write_text(json.dumps({"training": subjects, "labels": labels}))
+                (dataset := folder / "datalist.json").write_text(
+                    json.dumps({"training": self._subjects(spec, cohort), "labels": labels})
+                )
             run_bundle(spec["bundle"], "train", **settings, dataset_dir=dataset, output_dir=folder)
         return folder / MODEL_FILE if (folder / MODEL_FILE).exists() else folder
+
+    def _model_folder(self, name: str, cohort: Cohort) -> Path:
+        """Many rows share a model, and finding its folder means hashing all its training files."""
+        if (name, cohort) not in self.folders:
+            spec = self.experiment.models[name]
+            files = [fingerprint(s[key]) for s in self._subjects(spec, cohort) for key in ("image", "label")]
+            key = self._hash(self.settings(spec, "train", cohort), files, code_sha256(*TRAINING_CODE))
+            dataset = self.data / getattr(cohort, spec["data"])
+            self.folders[name, cohort] = self.output / "models" / f"{dataset.name}-{spec['bundle']}-{key}"
+        return self.folders[name, cohort]
+
+    def _priors(self, settings: dict[str, Any], dataset: Path) -> str:
+        model = {key: settings[key] for key in ("checkpoint", "source_bundle", "label_codes") if key in settings}
+        key = self._hash(model, dataset.name, code_sha256(*TRAINING_CODE))
+        if not (path := self.output / "priors" / f"{dataset.name}-{key}.json").exists():
+            priors(dataset_dir=str(dataset), output=str(path), **model)
+        return str(path)
 
     def _subjects(self, spec: Spec, cohort: Cohort) -> list[dict]:
         """All of a model's labelled subjects, or the first few by name."""
@@ -109,38 +132,44 @@ class Runs:
             raise InputError(f"the experiment trains on {count} subjects of '{folder}', which has {len(subjects)}.")
         return subjects[:count]
 
+    def _lineage(self, spec: Spec) -> list[str]:
+        """The models that it builds on, the latest first."""
+        return [spec["model"], *self._lineage(self.experiment.models[spec["model"]])] if "model" in spec else []
+
     def _stages(self, spec: Spec) -> list[Spec]:
-        if "model" not in spec:
-            return []
-        parent = self.experiment.models[spec["model"]]
-        return [parent, *self._stages(parent)]
+        return [self.experiment.models[name] for name in self._lineage(spec)]
 
-    def _settings(self, spec: Spec, config: str, cohort: Cohort) -> dict[str, Any]:
+    def settings(self, spec: Spec, config: str, cohort: Cohort) -> dict[str, Any]:
         known = config_keys(spec["bundle"], config)
-        settings = {key: self._filled(value) for key, value in spec.items() if key not in _OWN_KEYS}
+        settings = {key: self._filled(value, cohort) for key, value in spec.items() if key not in _OWN_KEYS}
         settings |= {key: value for key, value in self.changes[config].items() if key.split("#")[0] in known}
-        if "model" not in spec:
-            return settings
-        option = "source_bundle" if "source_bundle" in self._stages(spec)[-1] else "checkpoint"
-        return settings | {option: str(self.model(spec["model"], cohort))}
+        if "model" in spec:
+            option = "source_bundle" if "source_bundle" in self._stages(spec)[-1] else "checkpoint"
+            settings[option] = str(self.model(spec["model"], cohort))
+        if "measure" in spec:
+            settings["priors"] = self._priors(settings, self.data / getattr(cohort, spec["measure"]))
+        return settings
 
-    def _filled(self, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        return value.replace("{data}", str(self.data)).replace("{output_dir}", str(self.output))
+    def _filled(self, value: Any, cohort: Cohort) -> Any:
+        for name, text in (cohort.values | {"data": self.data, "output_dir": self.output}).items():
+            value = value.replace(f"{{{name}}}", str(text)) if isinstance(value, str) else value
+        return value
 
     def _hash(self, *parts: Any) -> str:
         text = json.dumps(parts, sort_keys=True).replace(json.dumps(str(self.output))[1:-1], "")
         return hashlib.sha256(text.encode()).hexdigest()[:8]
 
-    def _given(self, spec: Spec, settings: dict[str, Any]) -> list[str]:
+    def _given(self, spec: Spec, cohort: Cohort) -> list[str]:
         """What a row had of the target, beyond the scan. This is worked out, so no experiment can leave it unsaid."""
+        settings = self.settings(spec, "inference", cohort)
         tags = str(settings.get("tags", "estimated")).lower()
         given = [] if tags == "estimated" else ["true slice tags" if tags == "labels" else "slice tags"]
         if spec["bundle"] == "ssda_minus":
             model = {key: settings.get(key) for key in ("checkpoint", "source_bundle", "source_overrides")}
             count = load_network(**model).card.training["finetuned"]["subjects"]
             given.append(f"{count} target label{'s' * (count > 1)}")
-        elif any(s.get("data") == "target" and s["bundle"] != "ssda_minus" for s in (spec, *self._stages(spec))):
+        elif spec.get("measure") == "target" or any(
+            s.get("data") == "target" and s["bundle"] != "ssda_minus" for s in (spec, *self._stages(spec))
+        ):
             given.append("target labels")
         return given

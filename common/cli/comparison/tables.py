@@ -121,20 +121,31 @@ class Tables:
     def _harm(self, cohorts: list[str]) -> Block:
         rows = []
         for row, results in self.results.items():
-            if set(cohorts) <= results.keys():
-                lost = self._losses(row, cohorts)
-                quality, dice = (
-                    np.concatenate([getattr(results[c], key) for c in cohorts]) for key in ("quality", "dice")
-                )
-                warned, every = (
-                    np.concatenate([getattr(r, key) for r in results.values()]) for key in ("warned", "dice")
-                )
-                texts = [f"{(lost > HARM).sum()} of {len(lost)}", _number(np.nanmax([0, *lost]))]
-                texts.append(_number(spearmanr(quality, dice, nan_policy="omit").statistic, "{:.2f}"))
-                texts += [f"{warned[among].sum()} of {among.sum()}" for among in (every < 50, every > 80)]
-                rows.append([Cell(text) for text in (row, _given(list(results.values())), *texts)])
-        text = f"Harm and ρ (Spearman's, of quality with Dice) are over {', '.join(cohorts)}; warnings, over all."
-        columns = ["Method", "Given", "Harmed", "Worst loss", "ρ", "Warned, of masks below 50", "Warned, above 80"]
+            if not (chosen := [results[cohort] for cohort in cohorts if cohort in results]):
+                continue
+            lost = self._losses(row, cohorts)
+            quality, dice, warned = (
+                np.concatenate([getattr(r, key) for r in chosen]) for key in ("quality", "dice", "warned")
+            )
+            texts = [f"{(lost > HARM).sum()} of {len(lost)}", _number(np.nanmax([0, *lost]))]
+            texts.append(_number(mean(np.abs(quality - dice / 100)), "{:.3f}"))
+            texts.append(_number(spearmanr(quality, dice, nan_policy="omit").statistic, "{:.2f}"))
+            texts += [f"{warned[among].sum()} of {among.sum()}" for among in (dice < 70, dice > 85)]
+            rows.append([Cell(text) for text in (row, _given(chosen), *texts)])
+        text = (
+            f"Over those of {', '.join(cohorts)} that a row was run on. Error is the mean distance of quality from "
+            "Dice, and ρ is Spearman's between them."
+        )
+        columns = [
+            "Method",
+            "Given",
+            "Harmed",
+            "Worst loss",
+            "Error",
+            "ρ",
+            "Warned, of masks below 70",
+            "Warned, above 85",
+        ]
         return Block("Harm and quality", text, 3, columns, rows)
 
     def _losses(self, row: str, cohorts: list[str]) -> np.ndarray:
