@@ -11,7 +11,7 @@ from .errors import InputError
 from .files import PARTIAL
 from .ranks import gather, rank
 
-LOCK_FILE = ".lock"
+LOCK_FILE = ".tta-bundles.lock"
 
 
 @contextmanager

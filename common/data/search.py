@@ -20,7 +20,7 @@ def search(source: Path, *, skip: Iterable[Path] = ()) -> list[Entry]:
     if not source.is_dir():
         if not (extension(source := header_of(source)) or is_dicom(source)):
             raise InputError(f"'{source}' is not a {FORMATS} file. Convert it to one of them.")
-        return [Entry((), re.sub(r"(?i)\.dcm$", "", stem(source)), [source])]
+        return [Entry((), stem(source), [source])]
     found: list[Entry] = []
     seen = {folder.resolve() for folder in skip} - {source.resolve()}
 

@@ -1,5 +1,6 @@
 """Any network from Python, as a `Segmenter`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from ..data.placement import Placement
 from ..errors import InputError
 from .segmenter import ModelCard, Segmenter
 from .tiling import Tiling
+
+_WRONG_CHANNELS = re.compile(r"to have (\d+) channels, but got (\d+)")  # as a convolution words it
 
 
 class Logits(nn.Module):
@@ -28,7 +31,15 @@ class Logits(nn.Module):
         self.network, self.background_channel, self.activated = network, background_channel, activated
 
     def forward(self, images: Tensor) -> Tensor:
-        output = self.network(images)
+        try:
+            output = self.network(images)
+        except RuntimeError as error:
+            if not (wrong := _WRONG_CHANNELS.search(str(error))) or int(wrong[2]) != images.shape[1]:
+                raise
+            raise InputError(
+                f"the network takes {wrong[1]} channels, and the scan gives it {wrong[2]}. Give it all of them and no "
+                "more, along a fourth axis or as a list of files in a datalist."
+            ) from None
         if isinstance(output, Mapping):
             output = list(output.values())
         if isinstance(output, Sequence):

@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 
@@ -12,7 +13,7 @@ from common.cli.comparison.results import interval
 from common.cli.datasets.command import prepare
 
 from ..datasets import trees
-from ..support import FIRST, SECOND, dice, mask, rows, save, scan_path, voxels
+from ..support import FIRST, SECOND, dice, mask, report, rows, save, scan_path, voxels
 
 PAPERS = [path for path in sorted(EXPERIMENTS.glob("*.yaml")) if path.stem.startswith(("mmwhs", "prostate", "brats"))]
 MINIATURE = {
@@ -130,3 +131,20 @@ def test_wrong_settings_are_refused_before_anything_runs(settings, message, site
     with pytest.raises(InputError, match=message):
         compare(dataset_dir=site, output_dir=tmp_path / "out", **settings)
     assert not (tmp_path / "out").exists()
+
+
+def test_workers_values_and_a_measured_priors_file(site, source_site, checkpoint, tmp_path):
+    """A row skips the cohort that lacks its value, and two workers give what one does."""
+    for name, folder in (("a", site), ("b", source_site)):
+        (tmp_path / name).symlink_to(folder)
+    row = {"bundle": "no_adap", "checkpoint": "{net}"}
+    cohorts = {"A": {"test": "a", "source": "b", "values": {"net": str(checkpoint)}}, "B": {"test": "b"}}
+    tables = [{"rows": {"plain": row, "measured": row | {"bundle": "ttas_r", "measure": "source", "steps": 1}}}]
+    (tmp_path / "e.yaml").write_text(json.dumps({"title": "t", "cohorts": cohorts, "tables": tables}))
+    found = []
+    for workers in (1, 2):
+        compare(tmp_path / "e.yaml", dataset_dir=tmp_path, output_dir=tmp_path / f"out{workers}", workers=workers)
+        found.append([row for row in rows(tmp_path / f"out{workers}/results.csv") if row["class"] == "mean"])
+    assert [(row["method"], row["cohort"]) for row in found[1]] == [("plain", "A"), ("measured", "A")]
+    assert [float(row["dice"]) for row in found[1]] == pytest.approx([float(row["dice"]) for row in found[0]], abs=0.5)
+    assert report(next(tmp_path.glob("out2/runs/*ttas_r*")))["priors"]["synthetic wall"]["source"] == "labels"

@@ -4,8 +4,9 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
-from common import load_model
+from common import InputError, load_model, make_inferer
 from common.catalog import run_bundle
 from common.data.cohorts import find_scans
 
@@ -98,3 +99,8 @@ def test_a_model_is_trained_on_one_layout_and_run_on_the_others(source_site, seg
         assert len(rows(out / "metrics.csv")) == 9
     with pytest.raises(SystemExit, match=r"has 1 channel, and the model takes 2 \(t2, flair\)"):
         segment(source_site, out="b", **run)
+
+
+def test_a_network_whose_channels_are_not_declared_is_not_left_to_fail_in_a_convolution():
+    with pytest.raises(InputError, match="takes 3 channels, and the scan gives it 2"):
+        make_inferer("no_adap")(torch.rand(1, 2, 8, 8, 4), torch.nn.Conv2d(3, 2, 1))

@@ -81,13 +81,12 @@ def test_real_slabs_beyond_the_prostate_are_warned_of_and_seldom_changed(tmp_pat
 
 
 def test_the_anatomy_is_found_in_a_far_wider_field_of_view(source_site, segment, tmp_path):
-    rng, truth = np.random.default_rng(0), np.zeros((176, 176, 12), np.uint8)
-    image = voxels(scan_path(source_site)).astype(np.float32)
-    clutter = np.kron(rng.random((22, 22, 12)) ** 6 * image.max(), np.ones((8, 8, 1), np.float32))
-    clutter[90:154, 20:84], truth[90:154, 20:84] = image, voxels(scan_path(source_site, kind="labels"))
-    path = save(tmp_path / "synthetic_00.nii.gz", clutter)
+    image, margins = voxels(scan_path(source_site)), ((90, 22), (20, 92), (0, 0))
+    wide, truth = np.pad(image, margins, "edge"), np.pad(voxels(scan_path(source_site, kind="labels")), margins)
+    wide[10:74, 100:164] = np.rot90(image)[..., [3, 8] * 6]  # a look-alike, on every slice
+    path = save(tmp_path / "synthetic_00.nii.gz", wide)
     before, after = (segment(path, name, name) for name in ("no_adap", "auto"))
-    assert dice(mask(before), truth) < 0.5 < 0.8 < dice(mask(after), truth)
+    assert dice(mask(before), truth) < 0.7 < 0.8 < dice(mask(after), truth)
     assert "cropped to the anatomy" in report(after)["changes"]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...data.intensity import AIR, TAILS, in_hounsfield_units, sample
+from ...data.intensity import AIR, TAILS, blur_matrix, in_hounsfield_units, sample
 from ...errors import InputError
 from .grid import Grid
 
@@ -69,15 +69,8 @@ def _standardize(volume: Tensor, values: np.ndarray, grid: Grid, width: int | No
     image = grid.resample(_clip(volume, low, high).sub_(low).div_(high - low))
     body = image > 1e-4
     if width:
-        rows, columns = (_blur_matrix(size, SHADING_WIDTH * width) for size in image.shape[1:3])
+        rows, columns = (blur_matrix(size, SHADING_WIDTH * width) for size in image.shape[1:3])
         total, weight = (rows @ torch.cat([image, body.float()]).movedim(3, 1) @ columns.T).movedim(1, 3)
         image = image / (total / (weight + 1e-3) + SHADING_FLOOR * image[body].mean())
     image = image.clamp(max=float(np.percentile(sample(image[body].numpy()), TAILS[1])))
     return (image - image[body].mean()) / image[body].std(correction=0).clamp(min=0.01 * float(image.max()))
-
-
-def _blur_matrix(size: int, sigma: float) -> Tensor:
-    """A Gaussian blur along one axis, as a matrix: far quicker than a convolution this wide."""
-    index = torch.arange(size)
-    weights = (-0.5 * ((index[:, None] - index) / sigma).square()).exp()
-    return weights / weights.sum(1, keepdim=True)
