@@ -62,10 +62,6 @@ class VoxelSet:
             return np.zeros(len(index), bool)
         return self.index.take(self.index.searchsorted(index), mode="clip") == index
 
-    def dice(self, other: "VoxelSet") -> float:
-        """0 where both are empty."""
-        return 2 * np.count_nonzero(self.holds(other.index)) / max(len(self) + len(other), 1)
-
     def overlap(self, other: "VoxelSet") -> float:
         """The share of the smaller that lies in the larger; 0 where one is empty."""
         return np.count_nonzero(self.holds(other.index)) / max(min(len(self), len(other)), 1)

@@ -95,9 +95,9 @@ class Runner:
         weights = weights[_inside(shape, size)].contiguous().to(self.scan.slices.device)
         return Tiles(shape, size, starts, weights, tiling.batch)
 
-    def predict(self, view: View | None = None, room: float = math.inf) -> Prediction:
-        """Of the scan, or of a view of it. Past `room` listed voxels, it raises a `TooLargeError`."""
-        sweeps, classes, overlapping = self._sweeps(self.tiles.windows, view)
+    def predict(self, room: float = math.inf) -> Prediction:
+        """Past `room` listed voxels, it raises a `TooLargeError`."""
+        sweeps, classes, overlapping = self._sweeps(self.tiles.windows, None)
         return collect(sweeps, self.scan.shape, classes, overlapping=overlapping, room=room)
 
     def masks(self, view: View, only: np.ndarray) -> Iterator[dict[int, VoxelSet]]:
@@ -105,30 +105,27 @@ class Runner:
         sweeps, _, overlapping = self._sweeps([w for w in self.tiles.windows if only[w[0]].any()], view)
         return (slab_masks(slab, self.scan.shape, overlapping=overlapping) for sweep in sweeps for slab in sweep)
 
-    def probabilities(self, windows: list[Box], view: View | None = None, flip: Flip = (), stride: int = 1) -> Tensor:
+    def probabilities(self, windows: list[Box], flip: Flip = (), stride: int = 1) -> Tensor:
         """(slices, K, rows, columns), background first, with a gradient, at every `stride`-th row and column.
 
-        They are the first network's. A view is of each window by itself.
+        They are the first network's.
         """
         images = self.images(windows)
-        images = view(images.flatten(0, 1)).view_as(images) if view else images
         logits = plain(self._logits(images, self.networks[0], flip).flatten(0, 1)[..., ::stride, ::stride])
         if overlapping := self.card.overlapping or logits.shape[1] == 1:
             logits = F.pad(logits, (0, 0, 0, 0, 1, 0))
         return activate(logits, 1, overlapping=overlapping)
 
     @torch.no_grad()
-    def mix_statistics(self, share: float, view: View | None = None) -> None:
+    def mix_statistics(self, share: float) -> None:
         """Move BatchNorm's statistics by a share of the way to those of the scan."""
         for network in filter(batch_norms, self.networks) if share else ():
             windows = self.tiles.windows
             chosen = np.unique(np.linspace(0, len(windows) - 1, STATISTICS_WINDOWS).round().astype(int))
-            batches = list(self.tiles.batches([windows[n] for n in chosen], len(self.card.codes)))
+            count = math.ceil(len(chosen) / self.tiles.batch_size(len(self.card.codes)))
             with mixing_statistics(network, share):
-                for n in range(len(batches)):  # each batch is spread over the scan too
-                    self._flipped_logits(
-                        self.images([windows[m] for m in chosen[n :: len(batches)]], view), network, ()
-                    )
+                for n in range(count):  # each batch is spread over the scan too
+                    self._flipped_logits(self.images([windows[m] for m in chosen[n::count]]), network, ())
 
     def images(self, windows: list[Box], view: View | None = None) -> Tensor:
         """(windows, slices, C, rows, columns). Each slice comes with its neighbours, if the model takes any."""

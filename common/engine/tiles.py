@@ -49,8 +49,11 @@ class Tiles:
         ]
         return list(itertools.product(*spans))
 
+    def batch_size(self, classes: int) -> int:
+        return max(1, min(self.batch, BATCH_VALUES // (classes * math.prod(self.size))))
+
     def batches(self, windows: list[Box], classes: int) -> Iterator[list[Box]]:
-        count = max(1, min(self.batch, BATCH_VALUES // (classes * math.prod(self.size))))
+        count = self.batch_size(classes)
         return (windows[first : first + count] for first in range(0, len(windows), count))
 
     def parts(self, classes: int) -> list[Box]:

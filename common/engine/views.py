@@ -12,7 +12,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class View:
-    """Every slice turned and zoomed about its centre, and moved by a share of its half-width. The edge is repeated.
+    """Every slice turned and zoomed about its centre. The edge is repeated.
 
     Attributes:
         nearest: take the nearest pixel, so that the view has no intensity that the scan lacks.
@@ -20,7 +20,6 @@ class View:
 
     degrees: float = 0.0
     zoom: float = 1.0
-    shift: tuple[float, ...] = (0.0, 0.0)
     nearest: bool = False
 
     def __call__(self, slices: Tensor, rows: slice = slice(None), columns: slice = slice(None)) -> Tensor:
@@ -29,7 +28,7 @@ class View:
         height, width = slices.shape[2:]
         x, y = ((2 * torch.arange(n, device=slices.device) + 1) / n - 1 for n in (width, height))  # from −1 to 1
         x, y = x[columns], y[rows, None]
-        grid = [cos * x - sin * height / width * y + self.shift[0], sin * width / height * x + cos * y + self.shift[1]]
+        grid = [cos * x - sin * height / width * y, sin * width / height * x + cos * y]
         mode = "nearest" if self.nearest else "bilinear"
         return F.grid_sample(slices, torch.stack(grid, -1).expand(len(slices), -1, -1, -1), mode, "border", False)
 
@@ -41,6 +40,4 @@ class View:
         """4 × 4, from a slice, a row and a column of the view to those that it shows."""
         cos, sin = (f(math.radians(self.degrees)) / self.zoom for f in (math.cos, math.sin))
         linear, centre = np.array([[1, 0, 0], [0, cos, sin], [0, -sin, cos]]), (np.array([1, height, width]) - 1) / 2
-        return from_matvec(
-            linear, centre - linear @ centre + [0, self.shift[1] * height / 2, self.shift[0] * width / 2]
-        )
+        return from_matvec(linear, centre - linear @ centre)

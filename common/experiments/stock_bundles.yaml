@@ -21,9 +21,7 @@ tables:
       tent: {<<: *unet, bundle: tent}
       ttas_rc: {<<: *unet, bundle: ttas_rc}
       ttas_rc, tagged: {<<: *unet, bundle: ttas_rc, tags: labels}
-      auto: {<<: *unet, bundle: auto}
       ttas_rc, priors file: &unet_priors {<<: *unet, bundle: ttas_rc, priors: "{output_dir}/stock/unet_instance_softmax.json"}
-      auto, priors file: {<<: *unet_priors, bundle: auto}
 
   - title: A 3D GroupNorm sigmoid network
     text: |
@@ -38,6 +36,4 @@ tables:
         label_codes: {left heart: [200, 500], left ventricle: 500, right ventricle: 600}
       tent: {<<: *sigmoid, bundle: tent}
       ttas_rc: {<<: *sigmoid, bundle: ttas_rc}
-      auto: {<<: *sigmoid, bundle: auto}
       ttas_rc, priors file: &sigmoid_priors {<<: *sigmoid, bundle: ttas_rc, priors: "{output_dir}/stock/segresnet_group_sigmoid.json"}
-      auto, priors file: {<<: *sigmoid_priors, bundle: auto}

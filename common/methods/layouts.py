@@ -45,20 +45,22 @@ class Layout:
         slices = slices.flip(flips) if flips else slices
         return slices.transpose(-1, -2) if self.swap else slices
 
+    def restore_voxels(self, voxels: VoxelSet) -> tuple[VoxelSet, np.ndarray]:
+        """In the stored layout, and the order that they are then in."""
+        shown = self.undo(torch.arange(voxels.plane).view(voxels.shape[1:]))
+        pixels = voxels.index % voxels.plane
+        index = voxels.index - pixels + shown.flatten().argsort().int().numpy()[pixels]
+        order = index.argsort()
+        return VoxelSet((voxels.shape[0], *shown.shape), index[order]), order
+
     def restore(self, prediction: Prediction) -> Prediction:
         if self == Layout():
             return prediction
-        count, *plane = prediction.shape
-        shown = self.undo(torch.arange(plane[0] * plane[1]).view(plane))
-        shape, places = (count, *shown.shape), shown.flatten().argsort().int().numpy()
         regions = {}
         for k, region in prediction.regions.items():
-            pixels = region.voxels.index % len(places)
-            order = (index := region.voxels.index - pixels + places[pixels]).argsort()
-            regions[k] = Region(
-                VoxelSet(shape, index[order]), *(x[order] for x in (region.logits, region.probs, region.wins))
-            )
-        return Prediction(shape, regions, prediction.overlapping)
+            voxels, order = self.restore_voxels(region.voxels)
+            regions[k] = Region(voxels, region.logits[order], region.probs[order], region.wins[order])
+        return Prediction(voxels.shape, regions, prediction.overlapping)
 
 
 def layouts(scan: Scan) -> list[Layout]:

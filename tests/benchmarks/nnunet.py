@@ -105,10 +105,10 @@ def ensembles(data, models, work):
 def main(data, models, work, only=("gains", "ensembles", "agreement")):
     predict, known = Runner.predict, {}
 
-    def once(self, view=None, room=math.inf):
+    def once(self, room=math.inf):
         """Every row starts from the same unadapted float32 prediction, which takes most of its time."""
-        if self.tuned or view:
-            return predict(self, view, room)
+        if self.tuned:
+            return predict(self, room)
         key = hashlib.sha256(self.scan.slices.numpy()).digest(), len(self.networks), len(self.flips)
         return known[key] if key in known else known.setdefault(key, predict(self))
 

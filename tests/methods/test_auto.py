@@ -111,7 +111,7 @@ def test_a_candidates_mask_and_second_look_come_back_to_their_place(change, wind
     case, candidate = opened(ball((8, 16, 26), 6).astype(np.uint8)), Candidate(window, **change)
     runner = candidate.runner(case, 1, tuned=False)
     ((probs, sighting),) = candidate.witness(runner, runner.predict(), case.scan.shape).values()
-    assert probs.voxels[probs.values > 0.5].dice(case.source.masks[1]) > 0.95
+    assert dice(probs.dense(whole(case.scan.shape)) > 0.5, ball((8, 16, 26), 6)) > 0.95
     assert np.divide(*(part.sum() for part in sighting.compare(case.source.masks[1]))) > 0.93
 
 

@@ -13,6 +13,7 @@ from scipy import ndimage
 from ...data.voxel_set import VoxelSet
 from ...engine.loop import History
 from ...models.prediction import Odds
+from ...quality.judge import DOUBTFUL
 from ...quality.states import cuts
 from ...settings import as_count
 from ...shape import box_shape, widened
@@ -87,21 +88,21 @@ class AutoInferer(SourceInferer):
     def choose_layout(self, case: Case) -> tuple[Layout, list[str]]:
         """A header that gives LPS coordinates as RAS turns the slices by 180°, which a mirrored model does not mind.
 
-        Upside down, another organ can pass for the one that is sought. So a turned scan that shows it elsewhere must
-        score twice as well.
+        Most headers are right, and upside down another organ can pass for the one that is sought. So the turned scan's
+        mask must be one that the judge would not warn of and, if it lies elsewhere, score twice as well.
         """
         tiling = case.runner.card.tiling
         if not case.scan.origin.oriented or len(tiling.mirrors) == len(tiling.size) or not self._open_classes(case):
             return super().choose_layout(case)
-        turned = case.showing(TURNED.apply(case.scan))
-        stored_score, turned_score = (self._best_quality(each) for each in (case, turned))
-        if turned_score * (1 - stored_score) <= self.tuning.turn * stored_score * (1 - turned_score):
+        stored, stored_masks = self._first_look(case)
+        turned, masks = self._first_look(case.showing(TURNED.apply(case.scan)))
+        if turned < DOUBTFUL or turned * (1 - stored) <= self.tuning.turn * stored * (1 - turned):
             return Layout(), []
-        masks = TURNED.restore(turned.source).masks
-        same = fmean(masks[k].overlap(case.source.masks[k]) for k in turned.expected) > self.tuning.same
-        if turned_score > max(2 * self.tuning.credible, 0 if same else 2 * stored_score):
+        back = {k: TURNED.restore_voxels(mask)[0] for k, mask in masks.items()}
+        overlap = fmean(mask.overlap(stored_masks[k]) if k in stored_masks else 0 for k, mask in back.items())
+        if overlap > self.tuning.same or turned > 2 * stored:
             return TURNED, [WAS_TURNED]
-        return Layout(), [MAY_BE_TURNED] * (turned_score > 2 * self.tuning.credible)
+        return Layout(), [MAY_BE_TURNED]
 
     def mend(self, k: int, search: Search, appearance: Appearance) -> Mended | None:
         """The fused class, with what the scan's intensities and the labelled shapes say added to its log odds."""
@@ -132,9 +133,12 @@ class AutoInferer(SourceInferer):
         classes = [k for k in case.priors if case.quality(k) < self.tuning.settled]
         return classes if set(classes) & set(case.expected) and case.source.size <= 2 * ROOM else []
 
-    def _best_quality(self, case: Case) -> float:
+    def _first_look(self, case: Case) -> tuple[float, dict[int, VoxelSet]]:
+        """The score with the model's statistics or the scan's, and the source's masks without their stray pieces."""
         search = Search(case, case.expected, self.tuning, self.profile.tuned)
-        return search.score(search.step(Candidate(), [Candidate(statistics=1)]))
+        search.score(Candidate())
+        masks = dict(search.masks)
+        return search.score(search.step(Candidate(), [Candidate(statistics=1)])), masks
 
     def _is_credible(self, k: int, found: Mapping[int, Mended], search: Search) -> bool:
         """The best of many candidates can invent a structure, but few of the others agree. One in whose middle the
