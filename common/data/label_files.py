@@ -1,16 +1,16 @@
 """Read a label file of any format onto its scan's grid."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
-from nibabel.affines import apply_affine, voxel_sizes
+from nibabel.affines import voxel_sizes
 from scipy import ndimage
 
 from ..errors import InputError, unquoted
 from .classes import Classes
 from .formats import Source, extension, files_of, location
 from .io import read_volume
+from .resampling import corners
 from .segments import Segment, paint, slicer_segments
 from .text_headers import TextHeader
 from .volume import Volume
@@ -83,13 +83,13 @@ def _flatten(layers: np.ndarray) -> np.ndarray:
 
 def _onto(codes: np.ndarray, label: Volume, scan: Target, *, may_be_cropped: bool) -> np.ndarray:
     to_label, shape = np.linalg.inv(label.affine) @ scan.affine, scan.shape
-    corners = _corners(to_label, shape)
+    ends = corners(to_label, shape)
     if label.shape == shape and (
-        not (label.oriented and scan.oriented) or np.allclose(corners, _corners(np.eye(4), shape), atol=0.1)
+        not (label.oriented and scan.oriented) or np.allclose(ends, corners(np.eye(4), shape), atol=0.1)
     ):
         return codes
     # How far the scan reaches past each face of the label. They must agree to within a voxel of the coarser grid.
-    beyond = np.array([-0.5 - corners.min(0), corners.max(0) + 0.5 - label.shape])
+    beyond = np.array([-0.5 - ends.min(0), ends.max(0) + 0.5 - label.shape])
     same = np.all(np.abs(beyond) <= np.maximum(1, np.abs(to_label[:3, :3]).sum(1)))
     on_lattice = np.allclose(to_label, to_label.round(), atol=0.02) and np.abs(to_label[:3, :3]).round().sum() == 3
     cropped = may_be_cropped and on_lattice and beyond.min() > -0.1  # as 3D Slicer saves it
@@ -100,10 +100,6 @@ def _onto(codes: np.ndarray, label: Volume, scan: Target, *, may_be_cropped: boo
         )
     mode = "grid-constant" if cropped else "nearest"
     return np.stack([ndimage.affine_transform(x, to_label, output_shape=shape, order=0, mode=mode) for x in codes])
-
-
-def _corners(affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return apply_affine(affine, list(itertools.product(*((-0.5, size - 0.5) for size in shape))))
 
 
 def _grid(shape: tuple[int, ...], affine: np.ndarray) -> str:

@@ -1,18 +1,18 @@
 """NIfTI, Analyze and MGZ, with nibabel, which accepts the slightly skewed axes that ITK refuses."""
 
-import itertools
 from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
-from nibabel.affines import apply_affine, voxel_sizes
+from nibabel.affines import voxel_sizes
 from nibabel.openers import ImageOpener
 
 from ..errors import InputError
 from .formats import beside, extension, stem
 from .geometry import directions
 from .limits import check_size
+from .resampling import corners
 from .volume import Volume, colour, no_spacing
 
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns; any other means mm
@@ -86,8 +86,8 @@ def _geometry(image: Any) -> tuple[np.ndarray, bool, list[str]]:
 
 def _differ(sform: np.ndarray, qform: np.ndarray, shape: tuple[int, ...]) -> bool:
     """By more than a voxel, at any corner."""
-    corners = np.array(list(itertools.product(*((0, size) for size in (*shape, 1, 1)[:3]))))
-    return not np.abs(apply_affine(np.linalg.inv(qform) @ sform, corners) - corners).max() <= 1
+    shape = (*shape, 1, 1)[:3]
+    return not np.abs(corners(np.linalg.inv(qform) @ sform, shape) - corners(np.eye(4), shape)).max() <= 1
 
 
 def _has_spacing(affine: np.ndarray, stated: np.ndarray) -> bool:

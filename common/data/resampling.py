@@ -50,10 +50,15 @@ def reach(matrix: np.ndarray, box: Box, shape: Sequence[int], margin: float = 0)
     return tuple(slice(a, b + 1) for a, b in zip(first, last, strict=True))
 
 
+def corners(matrix: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """The image of a whole grid's outer corners."""
+    return apply_affine(matrix, list(itertools.product(*((-0.5, size - 0.5) for size in shape))))
+
+
 def outline(matrix: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
     """The least and the greatest coordinates of the image of a whole grid's outer faces."""
-    corners = apply_affine(matrix, list(itertools.product(*((-0.5, size - 0.5) for size in shape))))
-    return corners.min(0), corners.max(0)
+    points = corners(matrix, shape)
+    return points.min(0), points.max(0)
 
 
 def resized(box: Box, shape: Sequence[int]) -> np.ndarray:

@@ -59,9 +59,7 @@ def clear(files: SubjectFiles) -> None:
     report, paths = files.read_report(), files.existing()
     masks = [path for path in paths if path.name.startswith(f"{files.folder.name}_seg")]
     for path in masks:
-        if (extension(path) and _is_corrected(path, report)) or (
-            path.suffix == ".dcm" and not _is_our_dicom(path, report)
-        ):
+        if _may_hold_work(path, report):
             data = [file for file in masks if file.name.endswith(DATA_FILES) and extension(path) in (".nhdr", ".mhd")]
             (target := files.output_dir / CORRECTED / sha256(path, *data)[:8]).mkdir(parents=True, exist_ok=True)
             for file in (path, *data):
@@ -71,11 +69,16 @@ def clear(files: SubjectFiles) -> None:
         path.unlink(missing_ok=True)
 
 
-def _is_corrected(path: Path, report: dict[str, Any]) -> bool:
+def _may_hold_work(path: Path, report: dict[str, Any]) -> bool:
+    """What we cannot read, another program may."""
+    if path.suffix == ".dcm":
+        return not _is_our_dicom(path, report)
+    if not extension(path):
+        return path.suffix == ".damaged"
     try:
         mask = read_volume(path)
     except InputError:
-        return False
+        return True
     if "mask_sha256" in report:
         return mask_sha256(np.rint(mask.voxels)) != report["mask_sha256"]
     volume = np.count_nonzero(mask.voxels) * abs(np.linalg.det(mask.affine)) / 1000  # all that an older report tells

@@ -94,7 +94,7 @@ def test_a_corrected_mask_is_kept_measured_and_never_scored(site, segment):
     ]
     assert report(out)["volumes_ml"]["synthetic wall"] == pytest.approx(0.032 * (truth == 1).sum())
     assert [(row["dice"], row["note"]) for row in rows(out / "metrics.csv")[:3]] == [("", "edited")] * 3
-    assert rows(out / "metrics_summary.csv")[-1]["left_out"] == "3 edited"
+    assert rows(out / "metrics_summary.csv")[-1]["left_out"].split("; ")[0] == "3 edited"
     assert "was edited after" in (out / "index.html").read_text("utf-8")
 
     save(out / FIRST / f"{FIRST}_seg.nii.gz", ours)
@@ -103,6 +103,16 @@ def test_a_corrected_mask_is_kept_measured_and_never_scored(site, segment):
     segment(site, "no_adap", overwrite=True)
     assert np.array_equal(mask(out), ours)
     assert [np.array_equal(read_volume(path).voxels[0], truth) for path in out.glob("corrected_masks/*/*")] == [True]
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_overwrite_keeps_a_mask_that_it_cannot_read(resumed, site, segment):
+    out = segment(scan_path(site), "no_adap")
+    (out / FIRST / f"{FIRST}_seg.nii.gz").write_bytes(work := b"saved by a viewer in a form of its own")
+    if resumed:
+        segment(scan_path(site), "no_adap")
+    segment(scan_path(site), "no_adap", overwrite=True)
+    assert [path.read_bytes() for path in out.glob("corrected_masks/*/*")] == [work]
 
 
 @pytest.mark.parametrize("change", [{"versions": {"tta-bundles": "0.1.0"}}, {"code_sha256": "0"}])
