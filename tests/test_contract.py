@@ -10,10 +10,10 @@ from torch import nn
 
 from common import load_network, make_inferer
 from common.catalog import METHODS, run_bundle
-from common.data.synthetic import TARGET, Scanner, write_site
+from common.data.synthetic import SOURCE, TARGET, write_site
 from common.reporting import writer
 
-from .support import FIRST, SMALL, dice, mask, report, rows, scan_path, volume, voxels
+from .support import FIRST, SMALL, dice, mask, report, rows, save, scan_path, volume, voxels
 
 KINDS = ["ours", "ours in 3D", "nnU-Net", "sigmoid bundle"]
 STEPS = "train#trainer#epoch_length"
@@ -93,7 +93,8 @@ def test_from_python_it_is_repeatable_and_changes_nothing_of_the_callers(method,
 
 
 def test_auto_repairs_a_shift_and_leaves_a_good_mask_good(loader, source_site, tmp_path):
-    shifted = write_site(tmp_path / "site", Scanner(brightness=(0.3, 0.2, 1.0, 0.6), noise=0.25), subjects=1, seed=2)
+    shifted = write_site(tmp_path / "site", SOURCE, subjects=1, seed=2)
+    save(scan_path(shifted), voxels(scan_path(shifted)) * np.exp(np.linspace(-1.5, 1.5, 64))[:, None, None])  # shading
     gains = {}
     for site in (source_site, shifted):
         files = {"dataset_dir": scan_path(site), "labels_dir": site, "overwrite": True}
@@ -103,9 +104,6 @@ def test_auto_repairs_a_shift_and_leaves_a_good_mask_good(loader, source_site, t
         gains[site] = after - before
     assert report(tmp_path / "auto")["adapted"]
     assert gains[source_site] > -0.02
-    if "source_bundle" in loader and gains[shifted] <= 0.03:
-        assert "Check this mask" in " ".join(report(tmp_path / "auto")["warnings"])
-        pytest.xfail("with no priors, auto keeps a look-alike of one class and loses the class itself")
     assert gains[shifted] > 0.03
 
 

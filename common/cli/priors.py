@@ -1,7 +1,6 @@
 """`tta-bundles priors`: measure a model's classes in a folder of labelled scans."""
 
 import json
-from collections import Counter, defaultdict
 from dataclasses import asdict
 from typing import Any
 
@@ -17,7 +16,7 @@ from ..settings import as_path
 from ..shape import widened
 from ..training.examples import read_example
 from ..training.split import split_subjects
-from ..training.survey import Extent, with_shape
+from ..training.survey import Extent, Labelled, surveyed
 
 
 def priors(
@@ -30,7 +29,7 @@ def priors(
     orientation: str | None = None,
     source_overrides: dict[str, Any] | None = None,
 ) -> None:
-    """Write the sizes and shapes of a model's classes, for `--priors`. The file holds no image data.
+    """Write the sizes, shapes and places of a model's classes, for `--priors`. The file holds no image data.
 
     Args:
         source_bundle: the model: an nnU-Net folder, a model.pt, or a third party's bundle, whose config is run.
@@ -48,23 +47,21 @@ def priors(
     card = load_network(checkpoint, source_bundle, label_codes, source_overrides, orientation=orientation).card
     folder = as_path("dataset_dir", dataset_dir)
     subjects = split_subjects(dataset_dir=folder, validation_fraction=0, allow_empty_labels=True, card=card).training
-    extents, lacking = defaultdict(list), Counter[int]()
+    labels = []
     for subject in subjects:
         scan, target = read_example(subject)
         _, placement = card.prepare(torch.from_numpy(scan.voxels), scan.affine, location(subject["image"]))
         indices = read_classes(subject, target, card)[subject.get("frame", 0)]
         unlabelled = indices == len(card.values) if indices.max() == len(card.values) else None
-        boxes = class_boxes(indices, card)
-        lacking.update(set(range(len(card.codes))) - boxes.keys() if unlabelled is None else ())
-        for k, box in boxes.items():
+        extents = {}
+        for k, box in class_boxes(indices, card).items():
             box = widened(box, 1, indices.shape)
-            hidden = None if unlabelled is None else unlabelled[box]
-            extents[k].append(
-                (Extent.measure(holding(indices[box], card.parts(k)), scan.affine, hidden), placement.slicing)
-            )
+            mask, hidden = holding(indices[box], card.parts(k)), None if unlabelled is None else unlabelled[box]
+            extents[card.codes[k]] = Extent.measure(mask, scan.affine, hidden, [span.start for span in box])
+        labels.append(Labelled(extents, placement.slicing, unlabelled is None))
     measured = {}
-    for k, found in sorted(extents.items()):
-        if (fields := asdict(with_shape(card.structures[k - 1], found, lacking[k])))["area_mm2"]:
+    for fields in map(asdict, surveyed(card.structures, labels)):
+        if fields["area_mm2"]:
             measured[fields["name"]] = {key: fields[key] for key in fields if key not in ("code", "name", "holds")}
     if not measured:
         raise InputError(f"no slice of a label in '{folder}' shows a class's whole outline. Add some that do.")

@@ -22,6 +22,8 @@ class Structure:
         one_piece: whether it is a single connected component; None if that is unknown.
         always: whether every labelled scan held it.
         sketches: its shape in some of the labelled scans, along slices, rows and columns, as `sketches.pack` gives it.
+        place: its centroid among those of the other classes, in mm along the same axes.
+        place_std: the mm by which it strays from there.
         holds: the other codes that belong to it, where classes overlap.
     """
 
@@ -34,6 +36,8 @@ class Structure:
     always: bool = False
     holds: list[int] = field(default_factory=list)
     sketches: list[str] = field(default_factory=list, repr=False)
+    place: list[float] | None = None
+    place_std: float = 0.0
 
     @property
     def values(self) -> list[int]:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -58,6 +59,10 @@ def keep_layout(network: nn.Module) -> nn.Module:
     return network
 
 
+def has_norms(network: nn.Module) -> bool:
+    return any(isinstance(layer, _NormBase | nn.GroupNorm | nn.LayerNorm) for layer in network.modules())
+
+
 def has_instance_norm(network: nn.Module) -> bool:
     return any(isinstance(layer, nn.InstanceNorm2d | nn.InstanceNorm3d) for layer in network.modules())
 
@@ -98,6 +103,16 @@ def mixing_statistics(network: nn.Module, share: float) -> Iterator[None]:
         for layer in states:
             hooks.enter_context(layer.register_forward_pre_hook(mix))
         yield
+
+
+def statistics_gap(first: nn.Module, second: nn.Module) -> float:
+    """Between two copies, in their widest BatchNorm layers, which see anatomy more than contrast. 0 with none."""
+    pairs, gaps = list(zip(batch_norms(first), batch_norms(second), strict=True)), []
+    for a, b in pairs:
+        if a.num_features == max(layer.num_features for layer, _ in pairs):
+            u, v = a.running_var + a.eps, b.running_var + b.eps
+            gaps.append(float(((a.running_mean - b.running_mean) ** 2 / (u + v) + (u / v).log() ** 2 / 4).mean()))
+    return fmean(gaps or [0])
 
 
 def _contiguous_if_constant(_: nn.Module, args: tuple[torch.Tensor]) -> torch.Tensor:

@@ -22,6 +22,8 @@ tables:
       ttas_rc: {<<: *unet, bundle: ttas_rc}
       ttas_rc, tagged: {<<: *unet, bundle: ttas_rc, tags: labels}
       ttas_rc, priors file: &unet_priors {<<: *unet, bundle: ttas_rc, priors: "{output_dir}/stock/unet_instance_softmax.json"}
+      auto: {<<: *unet, bundle: auto}
+      auto, priors file: {<<: *unet_priors, bundle: auto}
 
   - title: A 3D GroupNorm sigmoid network
     text: |
@@ -37,3 +39,5 @@ tables:
       tent: {<<: *sigmoid, bundle: tent}
       ttas_rc: {<<: *sigmoid, bundle: ttas_rc}
       ttas_rc, priors file: &sigmoid_priors {<<: *sigmoid, bundle: ttas_rc, priors: "{output_dir}/stock/segresnet_group_sigmoid.json"}
+      auto: {<<: *sigmoid, bundle: auto}
+      auto, priors file: {<<: *sigmoid_priors, bundle: auto}

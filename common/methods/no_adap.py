@@ -129,6 +129,7 @@ class SourceInferer(Inferer):
         except NotFiniteError:
             outcome = Outcome(case.source, case.runner)
             warnings.append("Adaptation gave a non-finite loss, so this is the unadapted prediction.")
+        warnings += outcome.warnings
         if outcome.prediction is case.source:
             verdict = case.verdict
         else:

@@ -14,7 +14,7 @@ from ..engine.scan import Scan
 from ..models.prediction import Prediction
 from ..models.priors import Prior
 from ..models.segmenter import Segmenter
-from ..quality.judge import Judge, Verdict
+from ..quality.judge import Finding, Judge, Verdict
 from ..quality.second_look import Sighting, look_again
 
 
@@ -43,8 +43,12 @@ class Case:
         return look_again(self.runner, self.source)
 
     @cached_property
+    def findings(self) -> dict[int, Finding]:
+        return self.judge.findings(self.source.masks, self.look)
+
+    @cached_property
     def verdict(self) -> Verdict:
-        return self.judge.verdict(self.source.masks, self.look)
+        return self.judge.verdict(self.source.masks, self.look, self.findings)
 
     @property
     def scan(self) -> Scan:
@@ -106,6 +110,7 @@ class Outcome:
     history: History = field(default_factory=History)
     details: Details = field(default_factory=Details)
     look: dict[int, Sighting] | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,13 @@ from ..settings import as_choice
 from .evidence import Evidence
 
 KINDS = ["nothing", "size", "shape"]  # by the most that is known of a class
+IN_PLACE = 0.4  # the distance from their spots within which right masks lie
 
 
 def features(evidence: Evidence) -> np.ndarray:
-    """A constant, then a number for each piece of evidence that there is, in its order."""
-    values = [1, logit(np.clip(evidence.agreement, 0.02, 0.98)), np.log(np.clip(evidence.edges, 0.5, 2))]
+    """A constant, then a number for each piece of evidence that there is: place, agreement, edges, size, shape."""
+    values = [1, np.log(max(evidence.place / IN_PLACE, 1)), evidence.agreement**2]
+    values += [np.log(np.clip(evidence.edges, 0.5, 2))]
     if evidence.size is not None:
         values += [np.log1p(evidence.size**2)]
         values += [] if evidence.shape is None else [logit(np.clip(evidence.shape, 0.3, 0.98))]
@@ -34,7 +36,7 @@ def calibration(name: str) -> dict[str, list[float]]:
 def contributions(evidence: Evidence, name: str) -> np.ndarray:
     """Of each feature, to the log odds of the estimate."""
     values = features(evidence)
-    return values * calibration(name)[KINDS[len(values) - 3]]
+    return values * calibration(name)[KINDS[len(values) - 4]]
 
 
 def estimate(evidence: Evidence, name: str) -> float:

@@ -18,10 +18,16 @@ def reasons(evidence: Evidence, mask: VoxelSet, known: Structure, scan: Scan, ca
     size = "has unusual proportions"
     if deviations is not None and abs(deviations[0]) >= np.abs(deviations).max() / 2:
         size = f"is much {'larger' if deviations[0] > 0 else 'smaller'} than usual"
-    texts = ["moves when the scan is turned a little", "does not follow a visible edge", size, "has an unusual shape"]
+    texts = [
+        "lies in an unusual place beside the other structures",
+        "moves when the scan is turned a little",
+        "does not follow a visible edge",
+        size,
+        "has an unusual shape",
+    ]
     sound = Evidence(**{key: None if value is None else vars(SOUND)[key] for key, value in vars(evidence).items()})  # type: ignore[arg-type]
     costs = (contributions(sound, calibration) - contributions(evidence, calibration))[1:]
-    return [texts[n] for n in np.argsort(-costs) if costs[n] >= costs.max() / 2] or texts[:1]
+    return [texts[n] for n in np.argsort(-costs) if costs[n] >= costs.max() / 2] or texts[1:2]
 
 
 def worst_slices(mask: VoxelSet, sighting: Sighting, scan: Scan) -> list[int]:

@@ -29,15 +29,18 @@ class Evidence:
         edges: how much steeper the scan is along its outline than just beside it.
         size: how far its volume and its spreads lie from the labelled scans', in standard deviations.
         shape: its Dice with the most alike labelled shapes, once place and size are matched.
+        place: its `Spot.distance` from where the other classes put it; 0 if they do not.
     """
 
     agreement: float
     edges: float
     size: float | None
     shape: float | None
+    place: float = 0.0
 
 
 def measure(mask: VoxelSet, sighting: Sighting, known: Structure, scan: Scan) -> Evidence:
+    """All but its `place`, which depends on the other masks."""
     both, total = (part.sum() for part in sighting.compare(mask))
     dense = mask.dense(box := widened(mask.box, 4, mask.shape))
     held = np.flatnonzero(dense.any((1, 2)))

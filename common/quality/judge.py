@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
+from typing import NamedTuple
 
 from ..data.voxel_set import VoxelSet
 from ..engine.scan import Scan
 from ..models.priors import Prior
 from .calibration import estimate
 from .doubts import reasons, worst_slices
-from .evidence import measure
+from .evidence import Evidence, measure
+from .places import Landmark, Spot
 from .second_look import Sighting
 from .states import State, state_of
 
@@ -42,19 +44,46 @@ class Verdict:
     warnings: list[str]
 
 
+class Finding(NamedTuple):
+    """What is measured of a mask that is not empty, by itself."""
+
+    evidence: Evidence
+    landmark: Landmark | None
+
+
 @dataclass(frozen=True)
 class Judge:
-    """Of the masks of one scan."""
+    """Of the masks of one scan. `landmarks` are the classes that it places a mask among."""
 
     scan: Scan
     priors: Mapping[int, Prior]
     calibration: str = "all"
+    landmarks: Mapping[int, Landmark] = field(default_factory=dict)
 
-    def quality(self, k: int, mask: VoxelSet, sighting: Sighting) -> float:
-        """0 for an empty mask."""
-        if not len(mask):
-            return 0.0
-        return estimate(measure(mask, sighting, self.priors[k].structure, self.scan), self.calibration)
+    def measure(self, k: int, mask: VoxelSet, sighting: Sighting) -> Finding:
+        known = self.priors[k].structure
+        return Finding(measure(mask, sighting, known, self.scan), Landmark.of(mask, known, self.scan))
+
+    def findings(self, masks: Mapping[int, VoxelSet], look: Mapping[int, Sighting]) -> dict[int, Finding]:
+        return {k: self.measure(k, mask, look[k]) for k, mask in masks.items() if len(mask)}
+
+    def spot(self, k: int) -> Spot | None:
+        return Spot.of(self.priors[k].structure, [other for n, other in self.landmarks.items() if n != k])
+
+    def evidence(self, k: int, found: Finding) -> Evidence:
+        spot = self.spot(k)
+        return replace(found.evidence, place=spot.distance(found.landmark) if spot and found.landmark else 0)
+
+    def quality(self, k: int, found: Finding) -> float:
+        return estimate(self.evidence(k, found), self.calibration)
+
+    def among(self, findings: Mapping[int, Finding]) -> "Judge":
+        """With these as its landmarks. The second round takes trust from those that the first found out of place."""
+        judge = replace(self, landmarks={})
+        for _ in range(2):
+            marks = {k: replace(f.landmark, trust=judge.quality(k, f)) for k, f in findings.items() if f.landmark}
+            judge = replace(self, landmarks=marks)
+        return judge
 
     def missed(self, masks: Mapping[int, VoxelSet], look: Mapping[int, Sighting]) -> list[int]:
         """The absent classes that there is reason to expect."""
@@ -75,10 +104,13 @@ class Judge:
 
         return list(filter(expected, absent))
 
-    def verdict(self, masks: Mapping[int, VoxelSet], look: Mapping[int, Sighting]) -> Verdict:
+    def verdict(
+        self, masks: Mapping[int, VoxelSet], look: Mapping[int, Sighting], findings: Mapping[int, Finding] | None = None
+    ) -> Verdict:
         """The mean is over the classes that are there, and those that were missed, which score 0."""
         lacking, names = self.missed(masks, look), {k: prior.structure.name for k, prior in self.priors.items()}
-        found = {k: measure(m, look[k], self.priors[k].structure, self.scan) for k, m in masks.items() if len(m)}
+        judge = self.among(findings := findings or self.findings(masks, look))
+        found = {k: judge.evidence(k, finding) for k, finding in findings.items()}
         scores = dict.fromkeys(lacking, 0.0) | {k: estimate(e, self.calibration) for k, e in found.items()}
         bar = DOUBTFUL if found and fmean(scores[k] for k in found) < DOUBTFUL else CLASS_DOUBTFUL
         classes = {k: ClassVerdict(state_of(m, self.scan.placement.faces), scores.get(k)) for k, m in masks.items()}

@@ -65,7 +65,7 @@ def other_sequence(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """Contrasts that are folded or inverted too. As at test time, the result is standardized again."""
     images, labels = affine(images, labels, bend=0.1)
     stacks = images.flatten(0, 1)
-    std, mean = torch.std_mean(stacks, (1, 2, 3), keepdim=True)
+    std, mean = _std_mean(stacks)
     stacks = _sometimes(
         lambda x: x[:, 1:2].expand_as(x), 0.05 * (stacks.shape[1] > labels.shape[1]), stacks
     )  # a scan of one slice
@@ -80,7 +80,7 @@ def other_sequence(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         change.random_convolution: 0.3,
     }.items():
         stacks = _sometimes(function, chance, stacks)
-    new_std, new_mean = torch.std_mean(stacks, (1, 2, 3), keepdim=True)
+    new_std, new_mean = _std_mean(stacks)
     stacks = (stacks - new_mean) * (std / (new_std + 1e-3)) + mean
     return _sometimes(change.noise, 0.5, stacks).view_as(images), labels
 
@@ -117,3 +117,9 @@ def _sometimes(function: Callable[..., Tensor], chance: float, stacks: Tensor, *
     if not len(chosen := (torch.rand(len(stacks)) < chance).nonzero()[:, 0]):
         return stacks
     return stacks.index_put((chosen,), function(stacks[chosen], *(tensor[chosen] for tensor in more)))
+
+
+def _std_mean(stacks: Tensor) -> tuple[Tensor, Tensor]:
+    """On a CPU, `torch.std_mean` takes a twentieth of a whole training step."""
+    mean = stacks.mean((1, 2, 3), keepdim=True)
+    return (stacks - mean).square().mean((1, 2, 3), keepdim=True).sqrt(), mean

@@ -28,7 +28,7 @@ from ..settings import as_choice, as_count
 from .augmentation import RECIPES
 from .examples import read_example
 from .split import Split
-from .survey import Extent, with_shape
+from .survey import Extent, Labelled, surveyed
 
 MAX_CLASSES = 255
 UNORIENTED = "The header gives no orientation, so the scan is taken as it is stored. Left and right are unknown."
@@ -97,14 +97,10 @@ def plan_model(
         build_network(network, args, channels=channels, classes=len(codes) + 1, dims=dims), channels, dims
     )
     is_ct = channels == 1 and all(in_hounsfield_units(survey.everywhere) for survey in surveys)
-    structures = [
-        with_shape(
-            Structure(code, split.names.get(code) or f"label {code}"),
-            [(s.sizes[code], slicing) for s, slicing in zip(surveys, slicings, strict=True) if code in s.sizes],
-            sum(survey.complete and code not in survey.sizes for survey in surveys),
-        )
-        for code in codes
-    ]
+    structures = surveyed(
+        [Structure(code, split.names.get(code) or f"label {code}") for code in codes],
+        [Labelled(survey.sizes, slicing, survey.complete) for survey, slicing in zip(surveys, slicings, strict=True)],
+    )
 
     card = Card(
         network=network,

@@ -22,7 +22,8 @@ from common.cli.comparison.experiment import read_experiment
 from common.cli.comparison.runs import Runs
 from common.cli.comparison.workers import mapper
 from common.engine.scan import Scan
-from common.quality import calibration, judge
+from common.quality import calibration
+from common.quality.judge import Judge
 from common.training.split import from_folder
 
 ROWS = ["paper, auto", "robust, auto", "nnU-Net, auto, priors file"]
@@ -39,24 +40,31 @@ def judged(settings, folder):
     auto.calibration, subjects = settings["inferer#calibration"], from_folder(folder)[0]
     for n in np.unique(np.linspace(0, len(subjects) - 1, MOST).round().astype(int)):
         data = ToModelGridd("image", model.card, "label")(LoadScand("image")(subjects[n]))
-        placement, seen, measure = Scan.of(data["image"][None]).placement, defaultdict(list), judge.measure
+        placement, seen = Scan.of(data["image"][None]).placement, defaultdict(list)
         truth = data["label"][0].movedim(placement.across, 0).numpy().ravel()
 
-        def record(mask, sighting, known, scan, placement=placement, seen=seen, truth=truth, measure=measure):
-            evidence, k = measure(mask, sighting, known, scan), model.card.index(known.code)
-            if scan.placement is placement:  # and not turned around
-                seen[k].append((evidence, 2 * np.sum(truth[mask.index] == k) / (len(mask) + np.sum(truth == k))))
-            return evidence
+        def record(judge, k, mask, sighting, placement=placement, seen=seen, truth=truth, measure=Judge.measure):
+            found = measure(judge, k, mask, sighting)
+            if judge.scan.placement is placement:  # and not turned around
+                seen[k].append((found, 2 * np.sum(truth[mask.index] == k) / (len(mask) + np.sum(truth == k)), judge))
+            return found
 
-        with patch.object(judge, "measure", record):
+        with patch.object(Judge, "measure", record):
             auto.infer(data["image"][None], model)
-        for masks in seen.values():
+        if not seen:
+            continue
+        judge = next(iter(seen.values()))[0][2].among({k: masks[-1][0] for k, masks in seen.items()})
+        for k, found in seen.items():
+            masks = [(judge.evidence(k, finding), dice) for finding, dice, _ in found]
             examples += [(*masks[0], 1), (*masks[-1], 1), *((*mask, 1 / len(masks)) for mask in masks)]
     return examples
 
 
 def fit(examples, kind):
-    """Logistic regression on the Dice. Each task weighs the same."""
+    """A logistic curve with the least absolute error, rounded off near zero. Each task weighs the same.
+
+    How sharp an organ's edges are differs more between tasks than between masks, so their weight is held down.
+    """
     unknown = dict.fromkeys(["size", "shape"][calibration.KINDS.index(kind) :])
     totals = Counter()
     for task, (_, _, weight) in examples:
@@ -65,9 +73,9 @@ def fit(examples, kind):
     y, w = np.array([(dice, weight / totals[task]) for task, (_, dice, weight) in examples]).T
 
     def loss(b):
-        return w @ (np.logaddexp(0, x @ b) - y * (x @ b)), x.T @ (w * (expit(x @ b) - y))
+        return np.average(np.hypot(expit(x @ b) - y, 0.1), weights=w) + 0.001 * b[3] ** 2
 
-    return minimize(loss, np.zeros(x.shape[1]), jac=True).x.round(3).tolist()
+    return minimize(loss, np.zeros(x.shape[1])).x.round(3).tolist()
 
 
 def main(data, work):
@@ -78,6 +86,7 @@ def main(data, work):
     with mapper(2) as each:
         found = each(judged, [(runs.settings(spec, "inference", c), Path(data) / c.test) for spec, c in pairs])
     examples = [(c.values["task"], example) for (_, c), some in zip(pairs, found, strict=True) for example in some]
+    Path(work, "examples.pickle").write_bytes(__import__("pickle").dumps(examples))  # SCRATCH
     sets = {"all": examples} | {
         f"without_{task}": [entry for entry in examples if entry[0] != task] for task in sorted(dict(examples))
     }

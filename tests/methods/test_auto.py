@@ -1,6 +1,7 @@
+import copy
 import json
 import os
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import nibabel as nib
@@ -13,13 +14,16 @@ from common.data.classes import Structure
 from common.data.sketches import pack, sketch
 from common.data.tally import Tally
 from common.engine import contrast
+from common.engine.norms import statistics_gap
 from common.engine.scan import Scan
 from common.engine.views import View
 from common.methods.auto.candidates import Candidate
 from common.methods.auto.repair import Appearance
 from common.methods.auto.search import Opinion, Search
+from common.methods.auto.tags import tags_and_area
 from common.methods.layouts import layouts
 from common.models.priors import Prior
+from common.quality.places import Spot
 from common.shape import whole
 
 from ..scenes import Reader, ball, predicted, sighted, volume_of
@@ -41,12 +45,12 @@ def test_a_vae_and_steps_on_the_weights_each_add_a_candidate(site, model, vae_ch
     heard, hear = [], Search._hear
     monkeypatch.setattr(Search, "_hear", lambda self, *args: heard.append(args[0]) or hear(self, *args))
     scan = volume(scan_path(site), model)
-    assert make_inferer("auto").infer(scan, model).report.history.steps == 0
+    assert make_inferer("auto", steps=0).infer(scan, model).report.history.steps == 0
     count = len(heard)
-    assert make_inferer("auto", steps=4).infer(scan, model).report.history.steps == 4
-    assert len(heard) == 2 * count + 1
+    steps = make_inferer("auto", steps=4).infer(scan, model).report.history.steps
+    assert steps == 4 * (len(heard) - 2 * count) > 0
     assert not any(candidate.clone for candidate in heard)
-    make_inferer("auto").infer(scan, load_model(vae_checkpoint))
+    make_inferer("auto", steps=0).infer(scan, load_model(vae_checkpoint))
     assert any(candidate.clone for candidate in heard)
 
 
@@ -109,8 +113,7 @@ def opened(labels, *structures):
 def test_a_candidates_mask_and_second_look_come_back_to_their_place(change, window, monkeypatch):
     monkeypatch.setattr(contrast, "as_a_whole", lambda part, _: part)  # this network reads raw values
     case, candidate = opened(ball((8, 16, 26), 6).astype(np.uint8)), Candidate(window, **change)
-    runner = candidate.runner(case, 1, tuned=False)
-    ((probs, sighting),) = candidate.witness(runner, runner.predict(), case.scan.shape).values()
+    ((probs, sighting),) = candidate.witness(case, 1, tuned=False).values()
     assert dice(probs.dense(whole(case.scan.shape)) > 0.5, ball((8, 16, 26), 6)) > 0.95
     assert np.divide(*(part.sum() for part in sighting.compare(case.source.masks[1]))) > 0.93
 
@@ -165,9 +168,44 @@ def test_a_mask_elsewhere_than_the_sources_forfeits_the_sources_quality():
     here, there = ball((8, 12, 12), 5), ball((8, 28, 28), 5)
     search = Search(case := opened(here.astype(np.uint8)), [1], Tuning(), tuned=False)
     for place, forfeit in ((here, 0), (there, case.quality(1))):
-        candidate, look = predicted(place).masks[1], sighted(place)
-        assert search.merit(1, candidate, look) == pytest.approx(case.judge.quality(1, candidate, look) - forfeit)
+        assert search.merit(1, predicted(place).masks[1], 0.9) == pytest.approx(0.9 - forfeit)
     assert case.quality(1) > 0.8
+
+
+def test_a_crop_keeps_a_piece_that_lies_beyond_it_unless_the_class_is_one_piece(monkeypatch):
+    monkeypatch.setattr(contrast, "as_a_whole", lambda part, _: part)
+    inside, outside = ball((8, 12, 12), 6), ball((8, 29, 29), 3)
+    for one_piece, share in ((None, 1), (True, 0)):
+        case = opened((inside | outside).astype(np.uint8), Structure(1, "a", one_piece=one_piece))
+        (search := Search(case, [1], Tuning(), tuned=False)).run(Candidate((slice(0, 24), slice(0, 24))))
+        fused = search.opinions[1].probs.dense(whole(inside.shape)) / search.opinions[1].weight
+        assert (fused[inside].mean(), fused[outside].mean()) == pytest.approx((1, share), abs=0.2)
+
+
+def test_tags_go_from_the_masks_slices_to_the_usual_length_as_trust_falls():
+    stump = ball((8, 20, 20), 4) & (abs(np.arange(16) - 8) <= 1)[:, None, None]
+    mask, scan = predicted(stump).masks[1], Scan.of(volume_of(stump))
+    known = Structure(1, "a", 400, [np.log(400 * 2 * 7), 1, 1, 1], one_piece=True)  # seven slices of 2 mm
+
+    def tagged(trust, votes=(), known=known, spot=None):
+        tags, area = tags_and_area(mask, np.isin(np.arange(16), votes) * 1.0, trust, known, scan, spot)
+        return np.flatnonzero(tags).tolist(), area
+
+    assert tagged(1) == ([7, 8, 9], 400)
+    assert tagged(0, votes=range(7, 14)) == ([*range(7, 14)], 400)
+    assert tagged(0, spot=Spot(np.array([8.0, 40, 40]), 10))[0] == [*range(1, 8)]
+    assert tagged(0, known=replace(known, one_piece=False))[0] == [7, 8, 9]
+    assert tagged(1, known=replace(known, area_mm2=50))[1] == pytest.approx(4 * stump.sum() / 3), "never shrunk"
+
+
+def test_the_statistics_gap_is_that_of_the_widest_layers():
+    first = torch.nn.Sequential(torch.nn.BatchNorm2d(2), torch.nn.BatchNorm2d(4, eps=0))
+    second = copy.deepcopy(first)
+    second[0].running_mean += 9
+    assert statistics_gap(first, second) == 0 == statistics_gap(Reader(1), Reader(1))
+    second[1].running_mean += 2
+    second[1].running_var *= 3
+    assert statistics_gap(first, second) == pytest.approx(2**2 / (1 + 3) + np.log(3) ** 2 / 4)
 
 
 def test_it_has_few_numbers_and_refuses_wrong_ones():

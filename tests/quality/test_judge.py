@@ -16,7 +16,7 @@ from common.quality import calibration
 from common.quality.doubts import reasons
 from common.quality.evidence import Evidence, measure
 from common.shape import log_size, sections, whole
-from common.training.survey import Extent, with_shape
+from common.training.survey import Extent, Labelled, surveyed
 
 from ..scenes import ball, case_of, predicted, sighted
 
@@ -55,15 +55,15 @@ def test_a_stored_shape_lies_as_the_model_sees_its_scans(seed):
     slicing = Slicing(tuple(rng.permutation(3).tolist()), tuple(rng.choice([-1, 1], 3).tolist()))
     flipped = np.flip(np.moveaxis(seen, 0, 2), tuple(np.flatnonzero(np.array(slicing.signs) < 0)))
     stored = flipped.transpose(np.argsort(slicing.axes)).copy()
-    (kept,) = with_shape(KNOWN, [(Extent.measure(stored, np.eye(4)), slicing)], 0).sketches
+    (kept,) = surveyed([KNOWN], [Labelled({1: Extent.measure(stored, np.eye(4))}, slicing, True)])[0].sketches
     assert overlaps(unpack((kept,)), [sketch(seen).ravel()]).item() > 0.98
 
 
 @pytest.mark.parametrize("name", json.loads(Path(calibration.__file__).with_suffix(".json").read_text()))
 def test_every_calibration_rises_with_each_kind_of_evidence(name):
     for unknown in ({}, {"shape": None}, {"shape": None, "size": None}):
-        fair = replace(Evidence(0.85, 1.1, 1.5, 0.75), **unknown)
-        for key, better in {"agreement": 0.95, "edges": 1.3, "size": 0.5, "shape": 0.9}.items():
+        fair = replace(Evidence(0.85, 1.1, 1.5, 0.75, 1), **unknown)
+        for key, better in {"agreement": 0.95, "edges": 1.3, "size": 0.5, "shape": 0.9, "place": 0.5}.items():
             if key not in unknown:
                 assert calibration.estimate(replace(fair, **{key: better}), name) > calibration.estimate(fair, name)
 
@@ -83,6 +83,7 @@ def test_a_doubt_says_why_and_on_which_slices():
     ]
     speck = predicted(ball((8, 20, 20), 1.5)).masks[1]
     assert reasons(Evidence(0.95, 1.3, 9, 0.8), speck, KNOWN, judge.scan, "all") == ["is much smaller than usual"]
+    assert "unusual place" in reasons(Evidence(0.95, 1.3, 1, 0.8, place=3), speck, KNOWN, judge.scan, "all")[0]
     assert judge.verdict(predicted(BALL).masks, {1: sighted(BALL)}).warnings == []
 
 

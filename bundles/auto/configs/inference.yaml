@@ -1,4 +1,4 @@
-# Auto: try versions of the scan, fuse their masks by quality, and keep what beats the source's.
+# Auto: try versions of the scan and of the weights, and fuse their masks by quality.
 # Override any setting on the command line, as in `--profile paper`.
 dataset_dir: null         # one scan, a folder of scans, or a datalist
 output_dir: null
@@ -12,7 +12,7 @@ label_codes: null         # for a source_bundle: its classes' codes in your labe
 profile: fast             # or paper: plain float32
 tags: estimated           # this method uses no tags
 priors: null              # a file from `tta-bundles priors`; null takes the model's
-steps: null               # on the weights, for one more candidate; null is none
+steps: null               # of each fit of the weights; null is 24, and 0 is none
 labels_dir: null          # ground truth, for metrics.csv
 output_format: same       # or dicom_seg: also a DICOM-SEG for each DICOM scan
 save_probabilities: false
@@ -34,7 +34,7 @@ inferer:
     - [{curve: brighter}, {curve: darker}, {curve: equalized}, {curve: inverted}]
     - [{zoom: 0.8}, {zoom: 1.2}, {degrees: 30}, {degrees: -30}]
   tuning: {_target_: common.Tuning}
-  weights:                # ttas_rc, which runs only if steps is set
+  weights:                # ttas_rc, for classes whose usual area is known
     _target_: common.AdaptationInferer
     seed: "@seed"
     terms:

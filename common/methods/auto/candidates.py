@@ -1,5 +1,6 @@
 """Versions of a scan that the network may find more familiar, and their predictions on the scan's own grid."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,8 +10,10 @@ from ...data.resampling import between, reach, resample
 from ...data.tally import Tally
 from ...data.voxel_set import VoxelSet
 from ...engine import contrast
+from ...engine.loop import History
 from ...engine.norms import batch_norms
 from ...engine.runner import Runner
+from ...engine.scan import Request
 from ...engine.views import View
 from ...errors import InputError
 from ...models.prediction import Prediction, Region
@@ -19,7 +22,9 @@ from ...settings import as_flag, as_number
 from ...shape import Box, box_shape, whole
 from ..latent_search import SEARCHES, find_clones, ssim_distance
 from ..results import Case
+from ..shape_moments import AdaptationInferer
 
+ROOM = 2**25  # voxels that a candidate's classes, or one class's box, may have: memory's limit
 FAINT = 0.02  # a lower probability is not kept
 CURVES = {
     "brighter": contrast.brighter,
@@ -27,6 +32,8 @@ CURVES = {
     "equalized": contrast.equalized,
     "inverted": contrast.inverted,
 }
+
+Witness = Mapping[int, tuple[Tally, Sighting]]  # by class, its probabilities and its second look, on the scan's grid
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,11 @@ class Candidate:
     def suits(self, case: Case) -> bool:
         has_statistics = bool(batch_norms(case.runner.networks[0]))
         return (case.model.vae is not None or not self.clone) and (has_statistics or not self.statistics)
+
+    def cuts(self, mask: VoxelSet) -> bool:
+        """Whether the mask runs into a side of its window that is no side of the scan."""
+        sides = zip(self.window, mask.box[1:], mask.shape[1:], strict=True) if self.window and len(mask) else ()
+        return any(0 < side.start >= span.start or size > side.stop <= span.stop for side, span, size in sides)
 
     def describe(self) -> list[str]:
         said = {
@@ -95,10 +107,23 @@ class Candidate:
         pixels = np.arange(shape[1] * shape[2], dtype=np.int32).reshape(shape[1:])[self.window or whole(shape[1:])]
         return pixels.ravel()[replace(self.view, nearest=True).sources(*pixels.shape)]
 
-    def witness(
-        self, runner: Runner, prediction: Prediction, shape: tuple[int, ...]
-    ) -> dict[int, tuple[Tally, Sighting]]:
-        """By class, its probabilities and its second look, on the grid of the scan."""
+    def witness(self, case: Case, number: int, *, tuned: bool) -> Witness:
+        if self == Candidate():
+            return {k: (self.tally(region, case.scan.shape), case.look[k]) for k, region in case.source.regions.items()}
+        runner = self.runner(case, number, tuned=tuned)
+        return self._witness(runner, runner.predict(ROOM), case.scan.shape)
+
+    def adapted(
+        self, case: Case, tags: dict[int, np.ndarray], method: AdaptationInferer, *, tuned: bool
+    ) -> tuple[Witness, History]:
+        """Of a network whose norm layers were fitted to this version."""
+        runner = self.runner(case, 0, tuned=tuned)
+        origin = replace(runner.scan.origin, request=Request(tags=tags))
+        runner = replace(runner, scan=replace(runner.scan, origin=origin))
+        outcome = method.adapt(runner, replace(case, runner=runner, source=runner.predict(ROOM)))
+        return self._witness(runner, outcome.prediction, case.scan.shape), outcome.history
+
+    def _witness(self, runner: Runner, prediction: Prediction, shape: tuple[int, ...]) -> Witness:
         look = look_again(runner, prediction, self.places(shape), shape)
         return {k: (self.tally(region, shape), look[k]) for k, region in prediction.regions.items()}
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 from scipy import ndimage
 
+from ...data.tally import Tally
 from ...data.voxel_set import VoxelSet
 from ...quality.second_look import Sighting
 from ...shape import Box, box_shape, enclosing
@@ -13,11 +14,11 @@ from ..results import Case
 
 
 def field_size(case: Case) -> list[int] | None:
-    """The rows and columns of a crop; None if it would gain little, or could lose a piece of some class."""
+    """The rows and columns of a crop; None if it would gain little, or some class is known to be scattered."""
     plane, runner = case.scan.shape[1:], case.runner
     size = np.minimum(runner.card.tiling.crop[:2] or runner.tiles.size[1:], plane).tolist()
-    in_one_piece = all(prior.structure.one_piece for prior in case.priors.values())
-    return size if in_one_piece and math.prod(plane) > 1.5 * math.prod(size) else None
+    scattered = any(prior.structure.one_piece is False for prior in case.priors.values())
+    return size if not scattered and math.prod(plane) > 1.5 * math.prod(size) else None
 
 
 def likely_fields(masks: Mapping[int, VoxelSet], look: Mapping[int, Sighting], size: Sequence[int]) -> Iterator[Box]:
@@ -41,10 +42,14 @@ def centred(masks: Iterable[VoxelSet], window: Box) -> Box:
     return _around([(span.start + span.stop) / 2 for span in spans], box_shape(window), found[0].shape[1:])
 
 
-def cuts_through(window: Box, mask: VoxelSet) -> bool:
-    """Whether the mask runs into a side of the window that is no side of the scan."""
-    sides = zip(window, mask.box[1:], mask.shape[1:], strict=True) if len(mask) else ()
-    return any(0 < side.start >= span.start or size > side.stop <= span.stop for side, span, size in sides)
+def beyond(window: Box, probs: Tally, look: Sighting) -> Tally:
+    """What lies outside a window, and is confirmed by the second look."""
+    _, rows, columns = probs.voxels.coordinates()
+    outside = (
+        (rows < window[0].start) | (rows >= window[0].stop) | (columns < window[1].start) | (columns >= window[1].stop)
+    )
+    kept = outside & look.found.voxels.holds(probs.voxels.index)
+    return Tally(probs.voxels[kept], probs.values[kept])
 
 
 def _around(centre: Iterable[float], size: Sequence[int], plane: Sequence[int]) -> Box:

@@ -1,5 +1,7 @@
 """Mend one class's probabilities with what its pieces, its intensities and the labelled shapes say."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from nibabel.affines import from_matvec
@@ -17,18 +19,18 @@ from ...shape import Box, main_components
 BINS = 32  # of the intensity histograms, over ±3 standard deviations of the body
 
 
-def main_pieces(mask: np.ndarray, probs: np.ndarray, share: float) -> np.ndarray:
+def main_pieces(mask: np.ndarray, probs: np.ndarray, share: float, nearness: np.ndarray | float = 1) -> np.ndarray:
     """Without the components that have less than a share of the best one's support, which is not always the largest."""
-    return main_components(mask, share, ndimage.uniform_filter(probs, (1, 5, 5)) ** 2)
+    return main_components(mask, share, nearness * ndimage.uniform_filter(probs, (1, 5, 5)) ** 2)
 
 
-def best_mask(probs: Tally, share: float) -> tuple[VoxelSet, Tally]:
+def best_mask(probs: Tally, share: float, nearness: Callable[[Box], np.ndarray | float]) -> tuple[VoxelSet, Tally]:
     """The mask of its `main_pieces`, and the probabilities without the other pieces."""
     mask = probs.voxels[likely := probs.values > 0.5]
     if not (len(mask) and share):
         return mask, probs
     dense = probs.dense(mask.box)
-    kept = main_pieces(dense > 0.5, dense, share)[dense > 0.5]
+    kept = main_pieces(dense > 0.5, dense, share, nearness(mask.box))[dense > 0.5]
     others = ~likely
     others[likely] = kept
     return mask[kept], Tally(probs.voxels[others], probs.values[others])
