@@ -5,9 +5,9 @@ text: |
   one set of defaults. Retraining a source model moves a mean by about two points. These are not the papers' data sets, so
   nothing here reproduces their tables.
 
-  What is held out: each task is scored by a judge that was fitted on the other three. The design of auto, its 12 numbers,
-  the warning's thresholds and the robust recipe were chosen with all four tasks in view, so only MR to CT, which was not
-  looked at until they were fixed, is held out from those too.
+  What is held out: each task is scored by a judge that was fitted on the other three, and never on MR to CT. The design of
+  auto, its 15 numbers, the warning's thresholds and the robust recipe were chosen with these subjects in view.
+  Neither the judge nor those numbers saw the [two MONAI bundles](results_bundles.md).
 
   Heart, three classes: from bSSFP (25 subjects) to LGE, and to ACDC with the whole chest in view. MS-CMRSeg 2019 crops,
   Zhuang, IEEE TPAMI 2019, and Wu and Zhuang, IEEE TMI 2021; Bernard et al., IEEE TMI 2018. Prostate: from RUNMC (28) to HK,
@@ -66,7 +66,7 @@ tables:
       nnU-Net, auto, priors file: {<<: *nnunet, bundle: auto, measure: source}
 
   - title: The parts of auto
-    text: Each row takes one part from auto on the paper models, or adds one.
+    text: Each row takes one part from auto on the paper models.
     cohorts: [LGE, BIDMC, CT to MR]
     detail: false
     rows:
@@ -77,4 +77,17 @@ tables:
       No scales or turns: {<<: *whole, "inferer#stages#3": []}
       No intensity cue: {<<: *whole, "inferer#tuning#appearance": 0}
       No shape correction: {<<: *whole, "inferer#tuning#shape": 0}
-      With 24 steps on the weights: {<<: *whole, steps: 24}
+      No steps on the weights: {<<: *whole, steps: 0}
+      No places:
+        <<: *whole
+        cohorts: [CT to MR]
+        priors: {1: &nowhere {place: null}, 2: *nowhere, 3: *nowhere, 4: *nowhere}
+
+  - title: The crop
+    text: On the robust model, which was trained on crops of the heart.
+    cohorts: [ACDC]
+    detail: false
+    rows:
+      NoAdap: &whole_chest {<<: *robust, baseline: NoAdap}
+      auto: {<<: *whole_chest, bundle: auto}
+      No crop: {<<: *whole_chest, bundle: auto, "inferer#tuning#fields": 0}

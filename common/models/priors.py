@@ -36,7 +36,7 @@ def known_priors(given: Mapping[Any, Any], structures: Sequence[Structure]) -> d
     for key, value in given.items():
         k = class_index(structures, key)
         measured = value if isinstance(value, Mapping) else {"area_mm2": value}
-        area = as_number(f"the prior of {key} (mm²)", measured.get("area_mm2"), least=1e-6)
+        area = as_number(f"the prior of {key} (mm²)", measured.get("area_mm2", structures[k - 1].area_mm2), least=1e-6)
         try:
             structure = replace(structures[k - 1], **{**measured, "area_mm2": area})
         except TypeError:

@@ -27,7 +27,7 @@ from common.quality.judge import Judge
 from common.training.split import from_folder
 
 ROWS = ["paper, auto", "robust, auto", "nnU-Net, auto, priors file"]
-MOST = 6  # subjects of a cohort
+MOST = 5  # subjects of a cohort
 
 
 def judged(settings, folder):

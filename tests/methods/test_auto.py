@@ -21,6 +21,7 @@ from common.methods.auto.candidates import Candidate
 from common.methods.auto.repair import Appearance
 from common.methods.auto.search import Opinion, Search
 from common.methods.auto.tags import tags_and_area
+from common.methods.auto.turning import WAS_TURNED
 from common.methods.layouts import layouts
 from common.models.priors import Prior
 from common.quality.places import Spot
@@ -69,18 +70,46 @@ def test_slices_without_the_structures_get_none_that_the_source_did_not_see(segm
     assert report(adapted)["warnings"]
 
 
-def test_real_slabs_beyond_the_prostate_are_warned_of_and_seldom_changed(tmp_path):
+@pytest.fixture
+def prostates():
     if not (data := os.environ.get("TTA_DATA")):
         pytest.skip("set TTA_DATA to the cohorts of docs/results.md")
+    return [
+        (label.parents[1] / "images" / label.name, label)
+        for label in sorted(Path(data).glob("prostate/*_test/labels/*"))
+    ]
+
+
+def test_real_lying_headers_are_mostly_overruled_and_sound_ones_never(prostates, segment, tmp_path):
+    results = []
+    for image, label in prostates:
+        scan, truth = nib.load(image), voxels(label)
+        for name, signs in (("sound", 1), ("lying", [[-1], [-1], [1], [1]])):
+            save(tmp_path / "scans" / f"{name}.nii", np.asarray(scan.dataobj), signs * scan.affine)
+        out = segment(tmp_path / "scans", "auto", checkpoint=None, overwrite=True, html=False)
+        sound, lying = (dice(voxels(next(out.glob(f"{name}/*_seg*"))), truth) for name in ("sound", "lying"))
+        said = " ".join(report(out, "lying")["warnings"])
+        assert WAS_TURNED not in report(out, "sound")["warnings"], image.name
+        results.append((sound, sound - lying < 0.03 and "orientation" in said, bool(said)))
+        print(f"{image.name}: sound {sound:.2f}, lying {lying:.2f}. {said}")
+    dices, recovered, warned = np.transpose(results)
+    print(
+        f"Mean Dice {dices.mean():.3f}. Of {len(dices)}, {recovered.sum():.0f} recovered, {warned.sum():.0f} warned of"
+    )
+    assert recovered.mean() > 0.6
+
+
+def test_real_slabs_beyond_the_prostate_are_warned_of_and_seldom_changed(prostates, tmp_path):
     model, adapted = load_model(), []
-    for label in sorted(Path(data).glob("prostate/*_test/labels/*")):
-        held, scan = np.flatnonzero(voxels(label).any((0, 1))), nib.load(label.parents[1] / "images" / label.name)
+    for image, label in prostates:
+        held, scan = np.flatnonzero(voxels(label).any((0, 1))), nib.load(image)
         for slab in (range(held[0] - 1), range(held[-1] + 2, scan.shape[2])):
             if len(slab) >= 3:
                 nib.save(scan.slicer[:, :, slab.start : slab.stop], tmp_path / "slab.nii")
                 found = make_inferer("auto").infer(volume(tmp_path / "slab.nii", model), model).report.to_dict()
                 assert found["warnings"], f"{label.name} {slab}"
                 adapted.append(bool(found["adapted"]))
+    print(f"Changed {sum(adapted)} of {len(adapted)}")
     assert np.mean(adapted) < 0.1
 
 

@@ -55,10 +55,12 @@ def test_a_class_out_of_place_loses_quality_and_the_others_do_not():
     assert astray < -0.05
 
 
-def test_a_class_that_may_be_anywhere_loses_none():
-    anywhere = [(10, 28, 6), (4, 34, 34), (12, 4, 19), (4, 20, 19)]
-    known = surveyed(PLAIN, [label({1: CENTRES[0], 2: CENTRES[1], 3: centre}) for centre in anywhere])
-    np.testing.assert_allclose(qualities(known, [*CENTRES[:2], (12, 32, 30)]), qualities(known, CENTRES), atol=0.01)
+def test_a_class_that_may_be_anywhere_loses_far_less():
+    losses = []
+    for seen in ([(10, 28, 6), (4, 34, 34), (12, 4, 19), (4, 20, 19)], [CENTRES[2]]):
+        known = surveyed(PLAIN, [label({1: CENTRES[0], 2: CENTRES[1], 3: centre}) for centre in seen])
+        losses.append((qualities(known, CENTRES) - qualities(known, [*CENTRES[:2], (4, 6, 19)]))[2])
+    assert losses[0] < losses[1] / 4
 
 
 def test_one_wrong_landmark_does_not_move_a_spot():

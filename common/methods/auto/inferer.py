@@ -81,8 +81,8 @@ class AutoInferer(SourceInferer):
         appearance, history = Appearance(case.scan), History()
         found = self.mend_all(search, appearance)
         for version in dict.fromkeys([Candidate(best.window), replace(best, statistics=0)]):
-            history = self._fit(version, found, search, history)
-            found = self.mend_all(search, appearance) if history.steps else found
+            if fit := self._fit(version, found, search):
+                history, found = replace(fit, steps=history.steps + fit.steps), self.mend_all(search, appearance)
 
         if not (odds := {k: found[k].odds for k in self._accepted(found, search)}):
             return Outcome(case.source, case.runner, history, Details(adapted=[], changes=[]))
@@ -125,16 +125,16 @@ class AutoInferer(SourceInferer):
             )
         return max(options, key=lambda option: option.merit)
 
-    def _fit(self, version: Candidate, found: Mapping[int, Mended], search: Search, history: History) -> History:
+    def _fit(self, version: Candidate, found: Mapping[int, Mended], search: Search) -> History | None:
         """The losses need a class's usual area. With none known they gain nothing, so they do not run."""
         case, steps = search.case, self.options["steps"]
         needed = any(m.merit < self.tuning.settled and case.priors[k].structure.area_mm2 for k, m in found.items())
-        if not (needed and self.weights and steps != 0 and has_norms(case.runner.networks[0])):
-            return history
+        wanted = steps is None or as_count("steps", steps)
+        if not (needed and wanted and self.weights and has_norms(case.runner.networks[0])):
+            return None
         masks = {k: (mask, case.quality(k)) for k, mask in case.source.masks.items()}
         masks |= {k: (m.mask, self.tuning.trust * max(m.merit, 0)) for k, m in found.items()}
-        latest = search.adapt(version, masks, self.weights.with_options({"steps": steps}))
-        return replace(latest, steps=history.steps + latest.steps)
+        return search.adapt(version, masks, self.weights.with_options({"steps": steps}))
 
     def _open_classes(self, case: Case) -> list[int]:
         """None, unless one that is there or was missed is unsettled. A prediction past memory's limit is noise."""

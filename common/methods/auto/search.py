@@ -109,9 +109,8 @@ class Search:
         case, tags, priors = self.case, {}, dict(self.case.priors)
         for k, (mask, trust) in found.items():
             votes = self.votes[k].per_slice() if k in self.votes else mask.sections[0]
-            tags[k], area = tags_and_area(
-                mask, votes, trust, known := priors[k].structure, case.scan, self.judge.spot(k)
-            )
+            known = priors[k].structure
+            tags[k], area = tags_and_area(mask, votes, trust, known, case.scan, self.judge.spot(k))
             priors[k] = Prior(replace(known, area_mm2=area and area * candidate.zoom**2), "model")
         try:
             witness, history = candidate.adapted(replace(case, priors=priors), tags, method, tuned=self.tuned)
