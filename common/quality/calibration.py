@@ -15,7 +15,7 @@ from ..settings import as_choice
 from .evidence import Evidence
 
 KINDS = ["nothing", "size", "shape"]  # by the most that is known of a class
-IN_PLACE = 0.4  # the distance from their spots within which right masks lie
+IN_PLACE = 0.6  # the distance from their spots within which right masks lie
 
 
 def features(evidence: Evidence) -> np.ndarray:

@@ -16,7 +16,7 @@ from .places import Landmark, Spot
 from .second_look import Sighting
 from .states import State, state_of
 
-DOUBTFUL, CLASS_DOUBTFUL = 0.76, 0.6  # below the first for the mean, or the second for a class, the report warns
+DOUBTFUL, CLASS_DOUBTFUL = 0.78, 0.6  # below the first for the mean, or the second for a class, the report warns
 GLIMPSE_ML, GLIMPSE_SHARE = 1.0, 0.1  # a second look glimpses a class at this volume, or at this share of its usual one
 STRAGGLERS = 2  # with more of its usual classes missing, a scan is taken to show another part of the body
 NAMED = 3  # classes that a warning explains at most

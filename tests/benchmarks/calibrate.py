@@ -28,6 +28,7 @@ from common.training.split import from_folder
 
 ROWS = ["paper, auto", "robust, auto", "nnU-Net, auto, priors file"]
 MOST = 5  # subjects of a cohort
+SIGNS = [(None, None), (None, 0), (0, None), (0, None), (None, 0), (0, None)]  # worse evidence never raises a quality
 
 
 def judged(settings, folder):
@@ -75,7 +76,7 @@ def fit(examples, kind):
     def loss(b):
         return np.average(np.hypot(expit(x @ b) - y, 0.1), weights=w) + 0.001 * b[3] ** 2
 
-    return minimize(loss, np.zeros(x.shape[1])).x.round(3).tolist()
+    return minimize(loss, np.zeros(x.shape[1]), bounds=SIGNS[: x.shape[1]]).x.round(3).tolist()
 
 
 def main(data, work):
@@ -86,7 +87,10 @@ def main(data, work):
     with mapper(2) as each:
         found = each(judged, [(runs.settings(spec, "inference", c), Path(data) / c.test) for spec, c in pairs])
     examples = [(c.values["task"], example) for (_, c), some in zip(pairs, found, strict=True) for example in some]
-    Path(work, "examples.pickle").write_bytes(__import__("pickle").dumps(examples))  # SCRATCH
+    write(examples)
+
+
+def write(examples):
     sets = {"all": examples} | {
         f"without_{task}": [entry for entry in examples if entry[0] != task] for task in sorted(dict(examples))
     }

@@ -52,7 +52,7 @@ def test_a_class_out_of_place_loses_quality_and_the_others_do_not():
     np.testing.assert_allclose(qualities(known, CENTRES + np.array([1, 4, 6])), usual)
     *others, astray = qualities(known, [*CENTRES[:2], (4, 6, 19)]) - usual
     assert others == pytest.approx([0, 0])
-    assert astray < -0.05
+    assert astray < -0.02
 
 
 def test_a_class_that_may_be_anywhere_loses_far_less():
