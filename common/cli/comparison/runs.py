@@ -71,9 +71,6 @@ class Runs:
     def _result(self, spec: Spec, cohort: Cohort) -> Result:
         settings, folder = self.settings(spec, "inference", cohort), self._run_folder(spec, cohort)
         test = as_path("the test cohort", self.data / cohort.test)
-        folder = (
-            self.output / "runs" / f"{test.name}-{spec['bundle']}-{self._hash(settings, cohort.test, code_sha256())}"
-        )
         print(f"{spec['bundle']} on {cohort.test}", flush=True)
         paths: dict[str, Any] = {"dataset_dir": subfolder(test, "images", "imagesTr") or test, "labels_dir": test}
         paths |= {"output_dir": folder, "overwrite": self.overwrite}
