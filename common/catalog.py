@@ -14,7 +14,7 @@ PACKAGE = Path(__file__).resolve().parent
 BUNDLES = PACKAGE / "bundles" if (PACKAGE / "bundles").is_dir() else PACKAGE.parent / "bundles"
 EXPORTED = PACKAGE.parents[1] if __package__ == "scripts.common" else None  # the bundle that holds this copy
 DEFAULT_CHECKPOINT = EXPORTED / "models" / "model.pt" if EXPORTED else PACKAGE / "pretrained" / "prostate.pt"
-METHODS = ("no_adap", "tent", "ttas_r", "ttas_rc", "ttas_rd", "latent_clone", "ssda_minus", "auto")
+METHODS = ("no_adap", "tent", "ttas_r", "ttas_rc", "ttas_rd", "latent_clone", "ssda_minus", "adami", "auto")
 
 
 def bundle_folder(name: str) -> Path:
@@ -31,8 +31,10 @@ def config_keys(bundle: str, config: str) -> frozenset[str]:
 def make_inferer(method: str, **settings: Any) -> Any:
     """A bundle's inferer, with any of its settings, such as `profile`, `steps`, `priors` or `seed`."""
     parser = ConfigParser()
-    parser.read_config(bundle_folder(method) / "configs" / "inference.yaml")
+    parser.read_config((EXPORTED or bundle_folder(method)) / "configs" / "inference.yaml")
     known = [value[1:] for value in parser["inferer"].values() if str(value).startswith("@")]
+    if "calibration" in settings:
+        parser["inferer#calibration"] = settings.pop("calibration")
     for key in settings.keys() - known:
         raise InputError(f"the inferer of {method} has no setting '{key}'.{suggest(key, known)}")
     parser.update(_with_paths(settings))

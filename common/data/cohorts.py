@@ -36,9 +36,10 @@ def find_labels(source: Path, scans: Iterable[Entry]) -> list[Entry]:
     return [entry for entry in labels + others if entry.files[0].resolve() not in taken] or found
 
 
-def with_labels(scans: dict[str, Entry], labels: list[Entry], source: Path) -> list[Subject]:
-    """`source` is where the labels were found."""
-    found = dict.fromkeys(scans, labels[0]) if source.is_file() and len(scans) == 1 else pair(scans, labels, source)
+def with_labels(scans: dict[str, Entry], labels: list[Entry], source: Path, *, some: bool = False) -> list[Subject]:
+    """`source` is where the labels were found. With `some`, not every scan needs one."""
+    alone = source.is_file() and len(scans) == 1
+    found = dict.fromkeys(scans, labels[0]) if alone else pair(scans, labels, source, some=some)
     ignored = {"ignore": value} if (value := ignore_value(source)) else {}
     return [
         scan.as_subject(name) | ({"label": list(map(str, found[name].files))} | ignored if name in found else {})

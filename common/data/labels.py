@@ -4,6 +4,7 @@ import functools
 import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..shape import Box, enclosing
 from .classes import Classes
 from .formats import location
 from .label_files import Target, read_codes
+from .voxel_set import VoxelSet
 
 
 def read_classes(subject: Mapping[Any, Any], scan: Target, classes: Classes, *, numbered: bool = False) -> np.ndarray:
@@ -54,6 +56,16 @@ def class_boxes(indices: np.ndarray, classes: Classes) -> dict[int, Box]:
     boxes = ndimage.find_objects(indices, len(classes.values) - 1)
     found = {k: [box for n in classes.parts(k) if (box := boxes[n - 1])] for k in range(1, len(classes.codes))}
     return {k: enclosing(parts) for k, parts in found.items() if parts}
+
+
+def mean_dice(masks: Mapping[int, VoxelSet], truth: np.ndarray, classes: Classes) -> float:
+    """Over the classes that a label of indices, on the masks' grid, holds. Unlabelled voxels are left out."""
+    scores = []
+    for k, box in class_boxes(truth, classes).items():
+        under, parts = truth[masks[k].coordinates()], classes.parts(k)
+        sizes = np.count_nonzero(under < len(classes.values)) + np.count_nonzero(holding(truth[box], parts))
+        scores.append(2 * np.count_nonzero(holding(under, parts)) / sizes)
+    return fmean(scores or [not any(masks.values())])
 
 
 def holding(values: np.ndarray, wanted: Sequence[int]) -> np.ndarray:

@@ -23,8 +23,12 @@ def separate(entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:
     return scans, labels
 
 
-def pair(scans: dict[str, Entry], labels: list[Entry], labels_dir: Path) -> dict[str, Entry]:
-    """By the name of each scan that can be read, its label: that of the same name, or the DICOM-SEG that cites it."""
+def pair(scans: dict[str, Entry], labels: list[Entry], labels_dir: Path, *, some: bool = False) -> dict[str, Entry]:
+    """By the name of each scan that can be read, its label: that of the same name, or the DICOM-SEG that cites it.
+
+    Args:
+        some: a scan may lack its label, and then no label may lack its scan.
+    """
     exact, loose = defaultdict(list), defaultdict(list)
     for label in labels:
         for key in {_plain(label.name(end)) for end in (None, *label.others)}:
@@ -47,7 +51,9 @@ def pair(scans: dict[str, Entry], labels: list[Entry], labels_dir: Path) -> dict
             raise InputError(
                 f"'{location(label.files)}' outlines another scan than '{location(scan.files)}'. Remove it."
             )
-    if missing := [name for name, scan in scans.items() if name not in found and not scan.error]:
+    for label in (label for label in labels if some and label not in found.values()):
+        raise InputError(f"no scan is named like the label '{location(label.files)}'. Add it, or rename the label.")
+    if missing := [name for name, scan in scans.items() if not (some or name in found or scan.error)]:
         raise InputError(
             f"'{labels_dir}' has no label for '{location(scans[missing[0]].files)}' ({len(missing)} of {len(scans)} "
             f"scans have none). Add one named like '{missing[0]}.nii.gz'."

@@ -15,6 +15,10 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def device_of(network: nn.Module) -> torch.device:
+    return next(network.parameters()).device
+
+
 def channels_last(network: nn.Module) -> nn.Module:
     """Store the convolutions' weights channels-last, in place, so that they work in that layout.
 

@@ -52,9 +52,7 @@ class Runner:
         networks = [
             copy.deepcopy(network).to(scan.slices.device).eval() for network in model.members(finetuned=finetuned)
         ]
-        axes = model.card.tiling.mirrors
-        flips = [flip for count in range(len(axes) + 1) for flip in itertools.combinations(axes, count)]
-        return cls(model.card, [channels_last(keep_layout(n)) for n in networks], flips, scan, tuned)
+        return cls(model.card, [channels_last(keep_layout(n)) for n in networks], model.card.tiling.flips, scan, tuned)
 
     def first(self) -> "Runner":
         """One pass of the recipe: the first network, unflipped."""

@@ -1,27 +1,24 @@
 """Tent and the shape-moment methods: fit the normalization layers to one subject by minimizing a list of terms."""
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from ..engine.canvas import Canvas, fitting_stride
+from ..engine.canvas import fitting_stride
 from ..engine.loop import Handler, History, minimize
 from ..engine.norms import batch_norms, batch_statistics, free_norms, has_instance_norm
-from ..engine.patches import on_slices, random_window, shuffled, slices_of
 from ..engine.precision import streamline
 from ..engine.profiles import Profile
 from ..engine.runner import Runner
 from ..losses import Targets, Term
 from ..models.prediction import Prediction
 from ..settings import as_count
-from ..shape import Box
 from .no_adap import SourceInferer
+from .objective import ScanObjective
 from .pieces import drop_pieces
 from .results import Case, Outcome
 from .targets import find_targets
@@ -85,32 +82,14 @@ class AdaptationInferer(SourceInferer):
             streamline(network, device)
         # Whole slices from all over the scan have the subject's statistics. A window's are its own, and are not used.
         whole_slices = runner.whole_slices
-        canvas = None if whole_slices else Canvas(first, profile.stride, device)
-        generator, flips = torch.Generator().manual_seed(self.seed), itertools.cycle(runner.flips)
-
-        def objective(windows: list[Box], epoch: int) -> dict[str, Tensor]:
-            slices, probs = slices_of(windows), runner.probabilities(windows, flip=next(flips), stride=profile.stride)
-            probs = canvas.lay(slices, windows[0], probs) if canvas else probs
-            problems, late = targets[slices].problems(probs), epoch > profile.epochs
-            losses = [
-                sum(term(*problem) for problem in problems) if late or not term.late else probs.new_zeros(())
-                for term in self.terms
-            ]
-            return {"probs": probs, "slices": slices, "losses": torch.stack(losses)}  # type: ignore[arg-type]
-
-        def batches() -> Iterator[list[Box]]:
-            masks, count = list(first.masks.values()), tiles.shape[0]
-            for slices in shuffled(count, profile.batch(count), generator):
-                window = tiles.windows[0] if whole_slices else random_window(tiles, masks, generator, profile.stride)
-                yield on_slices(window, slices) if runner.flat else [window]
-
+        objective = ScanObjective(runner, first, targets, self.terms, profile)
         length = math.prod(math.ceil(n / size) for n, size in zip(tiles.shape[1:], tiles.extent[1:], strict=True))
         length *= math.ceil(tiles.shape[0] / (profile.batch_size if runner.flat else tiles.extent[0]))
         with batch_statistics(network) if whole_slices else nullcontext():
             history = minimize(
                 objective,
                 parameters,
-                batches(),
+                objective.batches(torch.Generator().manual_seed(self.seed)),
                 profile=profile,
                 handlers=self.handlers,
                 epoch_length=length if profile.full_epochs else 1,

@@ -1,8 +1,7 @@
 """What our training adds to somebody else's model. It is one more file in a copy of their folder, which their own
 tools go on reading."""
 
-import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,8 @@ from .stored import FORMAT_VERSION, current
 from .weights import load_weights, save_weights
 
 ADDITIONS_FILE = "tta_bundles.ckpt"
+
+Copier = Callable[[Path, Path], object]  # from a file of the source, to its place in the copy
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,8 @@ def check_copy(model: Segmenter, files: Iterable[Path], folder: Path) -> None:
             raise InputError(f"'{folder / name}' is in the way of the model's copy. Choose another output_dir.")
 
 
-def save_copy(model: Segmenter, files: Iterable[Path], settings: dict[str, Any], folder: Path) -> Path:
-    """Copy these files of the model's own folder, and write its additions beside them, last.
+def save_copy(model: Segmenter, files: Mapping[Path, Copier], settings: dict[str, Any], folder: Path) -> Path:
+    """Copy these files of the model's own folder, each in its own way, and write its additions beside them, last.
 
     An earlier copy in `folder` is replaced whole, so that none of its folds can join the new model.
     """
@@ -72,9 +73,9 @@ def save_copy(model: Segmenter, files: Iterable[Path], settings: dict[str, Any],
     with scratch(folder) as partial:
         new, old = partial / "new", partial / "old"
         old.mkdir()
-        for file in files:
+        for file, copy in files.items():
             (target := new / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, target)
+            copy(file, target)
         names = sorted({path.name for path in new.iterdir()} - {ADDITIONS_FILE})
         extra = {"format_version": FORMAT_VERSION, "card": card, "settings": settings, "copied": names}
         save_weights(weights | {"_extra_state": extra}, new / ADDITIONS_FILE)

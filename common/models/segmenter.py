@@ -102,7 +102,7 @@ class ModelCard(Classes, ABC):
 class Segmenter(nn.Module):
     """A segmentation network with its card. It maps a batch of windows to logits.
 
-    Later training stages add `vae` and `finetuned` beside the source `segmenter`, which they never change.
+    Later training stages add `vae` and `finetuned` beside `segmenter`, which only adaptation to a site changes.
     """
 
     def __init__(self, card: ModelCard, segmenter: nn.Module) -> None:
@@ -130,9 +130,13 @@ class Segmenter(nn.Module):
         """The setting that names such a model."""
         return "checkpoint"
 
-    def check_destination(self, folder: Path) -> None:
+    def check_destination(self, folder: Path, *, retrained: bool = False) -> None:
         """Refuse a folder in which `save` would replace anything but an earlier result of ours."""
 
-    def save(self, folder: Path) -> Path:
-        """Write it in the form that it came in, and return what to name it by."""
+    def save(self, folder: Path, *, retrained: bool = False) -> Path:
+        """Write it in the form that it came in, and return what to name it by.
+
+        Args:
+            retrained: whether `segmenter` has changed since it was loaded.
+        """
         raise InputError("a network that was wrapped in Python has no file of its own. Save it with torch.")

@@ -1,5 +1,6 @@
 """`model.pt`: the flat state dict of a segmenter, with its card as plain data under `_extra_state`."""
 
+import shutil
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ import torch
 from torch import nn
 
 from ..errors import InputError
+from ..files import atomic, sha256
 from .segmenter import ModelCard, Segmenter
 from .weights import save_weights
 
@@ -63,12 +65,23 @@ class StoredSegmenter(Segmenter):
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.card = self._card(state)
 
-    def save(self, folder: Path) -> Path:
+    def check_destination(self, folder: Path, *, retrained: bool = False) -> None:
+        if retrained and Path(str(self.path)).resolve() == (folder / MODEL_FILE).resolve():
+            raise InputError(f"output_dir holds the source '{self.path}', which is never changed. Choose another.")
+
+    def save(self, folder: Path, *, retrained: bool = False) -> Path:
         save_weights(self.state_dict(), folder / MODEL_FILE)
         return folder / MODEL_FILE
 
     def _card(self, state: dict[str, Any]) -> StoredCard:
         return type(self.card).from_dict(current(state))
+
+
+def keep_previous(folder: Path) -> None:
+    """Copy the model that is about to be replaced. MONAI Label would load any other name that ends in .pt."""
+    old = folder / MODEL_FILE
+    with atomic(old.with_name(f"{MODEL_FILE}.{sha256(old)[:8]}.previous")) as partial:
+        shutil.copyfile(old, partial)
 
 
 def current(state: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """How a model's own inference covers a volume."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -46,6 +47,10 @@ class Tiling:
     mirrors: tuple[int, ...] = ()
     context: float = 0.0
     crop: tuple[int, ...] = ()
+
+    @property
+    def flips(self) -> list[tuple[int, ...]]:
+        return [flip for count in range(len(self.mirrors) + 1) for flip in itertools.combinations(self.mirrors, count)]
 
     @classmethod
     def like(cls, inferer: Inferer | None, dims: int) -> "Tiling":

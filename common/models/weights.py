@@ -63,8 +63,13 @@ def unwrapped(state: Mapping[Any, Any]) -> dict[str, Any]:
     return {_WRAPPERS.sub("", str(key)): value for key, value in state.items()}
 
 
+def portable(state: Mapping[str, Any]) -> dict[str, Any]:
+    """On the CPU, in C order."""
+    return {key: value.cpu().contiguous() if isinstance(value, Tensor) else value for key, value in state.items()}
+
+
 def save_weights(state: Mapping[str, Any], path: Path) -> None:
-    save_state({k: v.cpu().contiguous() if isinstance(v, Tensor) else v for k, v in state.items()}, path)
+    save_state(portable(state), path)
 
 
 def save_state(state: Mapping[str, Any], path: Path) -> None:

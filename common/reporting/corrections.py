@@ -43,6 +43,15 @@ def review(files: SubjectFiles, classes: Classes) -> None:
         files.write_report(report)
 
 
+def corrected_mask(files: SubjectFiles, classes: Classes) -> Path | None:
+    """The mask, if it is not as its run wrote it, or else the latest that `clear` has set aside. Nothing is written."""
+    path = files.volume_path("pred")
+    if path.exists() and mask_sha256(read_mask(files, classes)[0]) != files.read_report()["mask_sha256"]:
+        return path
+    moved = (folder / path.name for folder in files.output_dir.glob(f"{CORRECTED}/*"))
+    return max(filter(Path.exists, moved), key=lambda file: file.stat().st_mtime, default=None)
+
+
 def read_mask(files: SubjectFiles, classes: Classes) -> tuple[np.ndarray, np.ndarray]:
     """Its (frames, X, Y, Z) codes and its affine. It is read as a label is, since a viewer may have saved it."""
     grid = files.read_report()["grid"]

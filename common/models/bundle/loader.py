@@ -1,10 +1,14 @@
 """Load a third party's MONAI bundle. Its config is code, and is run here. Its weights are only ever read as tensors."""
 
+import json
+import os
 import re
+import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +21,7 @@ from ...data.description import read_json
 from ...errors import InputError
 from ...files import digest, sha256
 from ...settings import as_path
-from ..additions import Additions, check_copy, save_copy
+from ..additions import Additions, Copier, check_copy, save_copy
 from ..segmenter import Segmenter
 from ..third_party import Logits, spatial_dims
 from ..tiling import Tiling
@@ -26,7 +30,7 @@ from .card import BundleCard
 from .classes import foreground_names, name_outputs, recode
 from .config import Config, Load
 from .grid import Preprocessing
-from .network import build_inferer, build_network, gives_probabilities
+from .network import build_inferer, build_network, copy_with_weights, gives_probabilities
 from .postprocessing import Postprocessing
 
 _LABEL_KEYS = re.compile(r"(^|_)(labels?|seg|mask|gt)($|_)", re.IGNORECASE)
@@ -41,20 +45,33 @@ class Verbatim:
 
 
 class Bundle(Segmenter):
-    """`settings` are the `label_codes` and `source_overrides` that it was loaded with."""
+    """`settings` are the `label_codes` and `source_overrides` that it was loaded with.
 
-    def __init__(self, card: BundleCard, network: Logits, settings: dict[str, Any]) -> None:
+    Attributes:
+        weights: their file, if a copy of the bundle would load its own copy of that.
+    """
+
+    def __init__(self, card: BundleCard, network: Logits, settings: dict[str, Any], weights: Path | None) -> None:
         super().__init__(card, network)
-        self.settings = settings
+        self.settings, self.weights = settings, weights
 
     def option(self) -> str:
         return "source_bundle"
 
-    def check_destination(self, folder: Path) -> None:
+    def check_destination(self, folder: Path, *, retrained: bool = False) -> None:
         check_copy(self, self._files(), folder)
+        if retrained and not self.weights:
+            raise InputError(
+                f"an adapted copy of '{self.path}' would still load the source's weights, by their full path. Keep "
+                "them in its own models/, and name them from its bundle_root."
+            )
 
-    def save(self, folder: Path) -> Path:
-        return save_copy(self, self._files(), self.settings, folder)
+    def save(self, folder: Path, *, retrained: bool = False) -> Path:
+        files: dict[Path, Copier] = dict.fromkeys(self._files(), shutil.copyfile)
+        if retrained and self.weights:  # an export would still hold the source's weights
+            files = {path: copy for path, copy in files.items() if path.suffix not in (".ts", ".onnx")}
+            files[self.weights] = partial(copy_with_weights, self.segmenter.get_submodule("network"))
+        return save_copy(self, files, self.settings, folder)
 
     def _files(self) -> list[Path]:
         """What a bundle is made of. Its folder often holds scans and results too."""
@@ -77,12 +94,18 @@ def load_bundle(folder: Path, label_codes: Mapping[str, Any] | None, overrides: 
         config = Config(folder, settings["source_overrides"])
         network, weights = build_network(config, folder)
         card, logits = _describe(config, network)
-        model = Bundle(replace(card, structures=recode(card.structures, settings["label_codes"])), logits, settings)
+        card = replace(card, structures=recode(card.structures, settings["label_codes"]))
+        model = Bundle(card, logits, settings, _if_movable(weights, folder, config))
         additions.add_to(model)
     files = sha256(weights, config.path, *sorted(folder.glob("scripts/**/*.py")))
     model.path = str(folder)
     model.sha256 = digest(files, model.card.structures, settings["source_overrides"], additions.sha256)
     return model
+
+
+def _if_movable(weights: Path, folder: Path, config: Config) -> Path | None:
+    top = Path(os.path.relpath(weights, folder)).parts[0]
+    return None if top == ".." or json.dumps(str(folder / top))[1:-1] in config.text else weights
 
 
 def _describe(config: Config, network: torch.nn.Module) -> tuple[BundleCard, Logits]:

@@ -3,8 +3,8 @@
 import inspect
 import json
 import re
-from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from monai.inferers import Inferer, SimpleInferer, SliceInferer, SlidingWindowInferer, SlidingWindowInfererAdapt
@@ -14,7 +14,7 @@ from torch.nn.modules.conv import _ConvNd
 from ...errors import InputError
 from ..third_party import Logits, spatial_dims
 from ..tiling import Tiling
-from ..weights import load_weights, unwrapped
+from ..weights import load_weights, portable, save_state, unwrapped
 from .config import Config
 
 _PHOTOGRAPHS = re.compile(r"PILReader|WSIReader|\.(png|jpe?g|tiff?|bmp)\b|\bRGB\b", re.IGNORECASE)
@@ -36,11 +36,23 @@ def build_network(config: Config, folder: Path) -> tuple[nn.Module, Path]:
     if not isinstance(network, nn.Module):
         raise InputError(f"'{config.path.name}' needs a `network_def`.")
     _refuse_other_kinds(network, config)
-    wanted = unwrapped({key: key for key in network.state_dict()})
-    for state in (content, *content.values()):  # flat or under any one key, and only if it fits whole
-        if isinstance(state, Mapping) and unwrapped(state).keys() == wanted.keys():
-            network.load_state_dict({wanted[key]: tensor for key, tensor in unwrapped(state).items()})
-            return network.eval(), path
+    state, wanted = _state_of(network, content, path), unwrapped({key: key for key in network.state_dict()})
+    network.load_state_dict({wanted[key]: tensor for key, tensor in unwrapped(state).items()})
+    return network.eval(), path
+
+
+def copy_with_weights(network: nn.Module, source: Path, target: Path) -> None:
+    """Under the same keys, and beside whatever else the file holds."""
+    state, new = _state_of(network, content := load_weights(source), source), portable(unwrapped(network.state_dict()))
+    state.update({key: new[plain] for plain, key in unwrapped({key: key for key in state}).items()})
+    save_state(content, target)
+
+
+def _state_of(network: nn.Module, content: Any, path: Path) -> dict[str, Any]:
+    """Flat or under any one key, and only if it fits whole."""
+    for state in (content, *content.values()):
+        if isinstance(state, dict) and unwrapped(state).keys() == unwrapped(network.state_dict()).keys():
+            return state
     raise InputError(f"'{path.name}' does not hold the weights of its `network_def`. Check that they are a pair.")
 
 

@@ -1,8 +1,10 @@
 """Load an nnU-Net v2 model folder without running anything from it."""
 
 import re
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +14,12 @@ from ...data.description import read_json
 from ...errors import InputError
 from ...files import digest, sha256
 from ...settings import as_flag
-from ..additions import Additions, check_copy, save_copy
+from ..additions import Additions, Copier, check_copy, save_copy
 from ..stored import StoredSegmenter
-from ..weights import load_weights, unwrapped
+from ..weights import unwrapped
 from .card import Folds, NnUNetCard
 from .classes import read_postprocessing, read_structures
+from .files import copy_with_weights, copy_without_cases, read_checkpoint, without_cases
 from .plans import Plans
 
 CHECKPOINT = "checkpoint_final.pth"
@@ -38,14 +41,21 @@ class NnUNet(StoredSegmenter):
         (folds,) = super().members(finetuned=finetuned)
         return list(folds.children())
 
-    def check_destination(self, folder: Path) -> None:
+    def check_destination(self, folder: Path, *, retrained: bool = False) -> None:
         if self.files:
             check_copy(self, self.files, folder)
+        else:
+            super().check_destination(folder, retrained=retrained)
 
-    def save(self, folder: Path) -> Path:
+    def save(self, folder: Path, *, retrained: bool = False) -> Path:
         if not self.files:
             return super().save(folder)
-        return save_copy(self, self.files, {"orientation": self.card.orientation}, folder)
+        files: dict[Path, Copier] = dict.fromkeys(self.files, shutil.copyfile)
+        if retrained:
+            files |= {path: copy_without_cases for path in files if path.name in ("dataset.json", "summary.json")}
+            for fold, network in zip(self.card.folds, self.members(), strict=True):
+                files[Path(str(self.path)) / fold / CHECKPOINT] = partial(copy_with_weights, network)
+        return save_copy(self, files, {"orientation": self.card.orientation}, folder)
 
     def choose(self, folds: FoldChoice, mirroring: object, orientation: str | None) -> None:
         """Apply the user's settings. One that is None stays as it is."""
@@ -77,7 +87,7 @@ def load_folder(folder: Path, folds: FoldChoice) -> NnUNet:
     summaries = [path for fold in chosen if (path := folder / fold / "validation" / "summary.json").exists()]
     cleaning = [*folder.glob("postprocessing.json"), *sorted(folder.glob("crossval_results*/postprocessing.json"))][:1]
 
-    plans, dataset, first = read_json(files[0]), read_json(files[1]), _read_checkpoint(files[2])
+    plans, dataset, first = read_json(files[0]), read_json(files[1]), read_checkpoint(files[2])
     planned = Plans(plans, dataset, configuration := first["init_args"]["configuration"])
     largest_components = [step for path in cleaning for step in read_postprocessing(path)]
     model = NnUNet(
@@ -88,7 +98,7 @@ def load_folder(folder: Path, folds: FoldChoice) -> NnUNet:
             channels=len(planned.channel_names),
             channel_names=[str(planned.channel_names[key]) for key in sorted(planned.channel_names, key=int)],
             plans=plans,
-            dataset={key: value for key, value in dataset.items() if key != "dataset"},  # that entry lists cases
+            dataset=without_cases(dataset),
             configuration=configuration,
             folds=chosen,
             trained_mirrors=[int(axis) for axis in first.get("inference_allowed_mirroring_axes") or ()],
@@ -96,21 +106,13 @@ def load_folder(folder: Path, folds: FoldChoice) -> NnUNet:
         )
     )
     for network, path in zip(model.members(), files[2:], strict=True):
-        _fill(network, first if path is files[2] else _read_checkpoint(path))
+        _fill(network, first if path is files[2] else read_checkpoint(path))
     additions = Additions.read(folder)
     additions.add_to(model)
     model.card = replace(model.card, **additions.settings)
     model.files = [*files, *summaries, *cleaning, *folder.glob("dataset_fingerprint.json")]
     model.path, model.sha256 = str(folder), digest(sha256(*files, *summaries, *cleaning), additions.sha256)
     return model
-
-
-def _read_checkpoint(path: Path) -> dict[str, Any]:
-    """Without the optimizer's state, which is as large as the weights."""
-    content = load_weights(path)
-    if not (isinstance(content, dict) and {"network_weights", "init_args"} <= content.keys()):
-        raise InputError(f"'{path.parent.name}/{path.name}' is not a checkpoint of nnU-Net v2. Copy it again.")
-    return {key: value for key, value in content.items() if key != "optimizer_state"}
 
 
 def _fill(network: nn.Module, checkpoint: dict[str, Any]) -> None:
