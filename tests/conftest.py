@@ -8,7 +8,7 @@ from common.catalog import run_bundle
 from common.data.synthetic import SOURCE, TARGET, write_site
 
 from . import zoo
-from .support import SMALL
+from .support import ONE_STEP, SMALL
 
 
 @pytest.fixture(scope="session")
@@ -37,10 +37,14 @@ def vae_checkpoint(checkpoint, source_site, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def finetuned_checkpoint(vae_checkpoint, tmp_path_factory):
-    """Fine-tuned on one shifted subject that is not in `site`."""
-    folder = write_site(tmp_path_factory.mktemp("finetuned"), TARGET, subjects=1, seed=3)
-    run_bundle("ssda_minus", "train", checkpoint=vae_checkpoint, dataset_dir=folder, output_dir=folder, epochs=1)
+def finetuned_checkpoint(vae_checkpoint, source_site, tmp_path_factory):
+    """Fit for every method. It is fine-tuned on one shifted subject that is not in `site`."""
+    folder, adami = (
+        write_site(tmp_path_factory.mktemp("finetuned"), TARGET, subjects=1, seed=3),
+        tmp_path_factory.mktemp("adami"),
+    )
+    run_bundle("adami", "train", checkpoint=vae_checkpoint, dataset_dir=source_site, output_dir=adami, **ONE_STEP)
+    run_bundle("ssda_minus", "train", checkpoint=adami, dataset_dir=folder, output_dir=folder, epochs=1)
     return folder / "model.pt"
 
 

@@ -2,6 +2,10 @@
 
 import csv
 import json
+import os
+import socket
+import subprocess
+import sys
 
 import nibabel as nib
 import numpy as np
@@ -17,6 +21,9 @@ SMALL = {
     "learning_rate": 0.01,
     "batch_size": 8,
 }
+ONE_STEP = {"epochs": 1, "train#trainer#epoch_length": 1}
+QUICK_SITE = ONE_STEP | {"rounds": 1, "train#course#teacher": "@train#course#later_teacher"}
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 FIRST, SECOND = "synthetic_00", "synthetic_01"
 
 
@@ -125,3 +132,22 @@ def save_nrrd(path, array, affine, *lines, kind="list"):
         "\n".join([*header, f"space origin: {origin}", *lines, "", ""]).encode() + array.astype("<i2").tobytes("F")
     )
     return path
+
+
+def torchrun(ranks, bundle, config, *arguments):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    options = [f"--nproc_per_node={ranks}", "--master_addr=127.0.0.1", f"--master_port={port}"]
+    run = ["-m", "monai.bundle", "run", "--config_file", BUNDLES / bundle / "configs" / f"{config}.yaml"]
+    command = [sys.executable, "-m", "torch.distributed.run", *options, *run, *arguments]
+    return subprocess.run(command, env=ONE_THREAD, capture_output=True, text=True, timeout=300)
+
+
+def same_weights(a, b):
+    pairs = zip(a.segmenter.state_dict().values(), b.segmenter.state_dict().values(), strict=True)
+    return all(first.equal(second) for first, second in pairs)
+
+
+def contents(path):
+    return {file: file.read_bytes() for file in [path, *path.rglob("*")] if file.is_file()}

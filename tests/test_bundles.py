@@ -26,7 +26,7 @@ def command_line(bundle, cwd, *arguments):
 
 @pytest.mark.parametrize("bundle", METHODS)
 def test_the_real_command_line_runs_from_any_folder(bundle, site, finetuned_checkpoint, tmp_path):
-    checkpoint = ["--checkpoint", finetuned_checkpoint] if bundle == "ssda_minus" else []
+    checkpoint = ["--checkpoint", finetuned_checkpoint] if bundle in ("ssda_minus", "adami") else []
     result = command_line(bundle, tmp_path, "--dataset_dir", scan_path(site), "--output_dir", "out", *checkpoint)
     assert result.returncode == 0, result.stdout
     assert mask(tmp_path / "out").shape == voxels(scan_path(site)).shape

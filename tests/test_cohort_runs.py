@@ -1,7 +1,5 @@
 """Whole cohorts: under `torchrun`, killed, and read ahead."""
 
-import os
-import socket
 import subprocess
 import sys
 import threading
@@ -13,19 +11,9 @@ from common import LoadScand, SourceInferer
 from common.catalog import BUNDLES
 from common.data.synthetic import TARGET, write_site
 
-from .support import mask, rows
+from .support import ONE_THREAD, mask, rows, torchrun
 
 RUN = ["-m", "monai.bundle", "run", "--config_file", BUNDLES / "ttas_rc/configs/inference.yaml"]
-ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-
-
-def torchrun(*arguments):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    options = ["--nproc_per_node=2", "--master_addr=127.0.0.1", f"--master_port={port}"]
-    command = [sys.executable, "-m", "torch.distributed.run", *options, *RUN, *arguments]
-    return subprocess.run(command, env=ONE_THREAD, capture_output=True, text=True, timeout=300)
 
 
 @pytest.fixture
@@ -37,7 +25,7 @@ def test_two_ranks_share_the_subjects_and_write_one_summary(cohort, checkpoint, 
     (cohort / "images/synthetic_03.nii.gz").write_text("damaged")
     arguments = ["--checkpoint", checkpoint, "--dataset_dir", cohort, "--labels_dir", cohort, "--output_dir"]
     assert subprocess.run([sys.executable, *RUN, *arguments, tmp_path / "one"], env=ONE_THREAD).returncode == 1
-    result = torchrun(*arguments, tmp_path / "two")
+    result = torchrun(2, "ttas_rc", "inference", *arguments, tmp_path / "two")
     assert result.returncode != 0
     assert result.stdout.count(": done") == 4, result.stderr
     assert [row["status"] for row in rows(tmp_path / "two/summary.csv")] == ["done", "done", "done", "failed", "done"]
@@ -48,7 +36,9 @@ def test_two_ranks_share_the_subjects_and_write_one_summary(cohort, checkpoint, 
 
 def test_a_rank_with_no_subject_does_not_hold_the_run_up(cohort, checkpoint, tmp_path):
     scan = cohort / "images/synthetic_00.nii.gz"
-    result = torchrun("--checkpoint", checkpoint, "--dataset_dir", scan, "--output_dir", tmp_path / "out")
+    result = torchrun(
+        2, "ttas_rc", "inference", "--checkpoint", checkpoint, "--dataset_dir", scan, "--output_dir", tmp_path / "out"
+    )
     assert result.returncode == 0, result.stderr
     assert len(rows(tmp_path / "out/summary.csv")) == 1
 

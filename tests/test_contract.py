@@ -13,7 +13,7 @@ from common.catalog import METHODS, run_bundle
 from common.data.synthetic import SOURCE, TARGET, write_site
 from common.reporting import writer
 
-from .support import FIRST, SMALL, dice, mask, report, rows, save, scan_path, volume, voxels
+from .support import FIRST, ONE_STEP, SMALL, contents, dice, mask, report, rows, save, scan_path, volume, voxels
 
 KINDS = ["ours", "ours in 3D", "nnU-Net", "sigmoid bundle"]
 STEPS = "train#trainer#epoch_length"
@@ -21,7 +21,7 @@ STEPS = "train#trainer#epoch_length"
 
 @pytest.fixture(scope="module", params=KINDS)
 def loader(request, source_site, tmp_path_factory):
-    """The settings that name a model of each kind, after both later stages of training."""
+    """The settings that name a model of each kind, after all the later stages of training."""
     if request.param == "ours":
         return {"checkpoint": request.getfixturevalue("finetuned_checkpoint")}
     folder, option, source = (
@@ -38,6 +38,8 @@ def loader(request, source_site, tmp_path_factory):
     else:
         option = "source_bundle"
         model = {option: request.getfixturevalue("sigmoid_bundle"), "label_codes": {"heart": [1, 2]}}
+    run_bundle("adami", "train", output_dir=folder / "adami", **source | ONE_STEP, **model)
+    model = {option: folder / "adami"}
     run_bundle("latent_clone", "train", output_dir=folder / "vae", **source, **model, **{STEPS: 120})
     labelled = {"dataset_dir": write_site(folder / "site", TARGET, subjects=1, seed=3), option: folder / "vae"}
     run_bundle("ssda_minus", "train", output_dir=folder / "tuned", epochs=1, **labelled, **{STEPS: 10})
@@ -58,7 +60,7 @@ def turned(source_site, tmp_path_factory):
 @pytest.mark.parametrize("method", METHODS)
 def test_the_command_gives_a_good_mask_in_place_with_a_whole_report(method, loader, turned, tmp_path):
     path = next(iter(loader.values()))
-    files = {file: file.read_bytes() for file in [path, *path.rglob("*")] if file.is_file()}
+    files = contents(path)
     run_bundle(method, dataset_dir=turned, output_dir=tmp_path, save_probabilities=True, **loader)
     written, scan = nib.load(tmp_path / FIRST / f"{FIRST}_seg.nii.gz"), nib.load(scan_path(turned))
     assert (written.shape, written.get_data_dtype()) == (scan.shape, np.uint8)
@@ -79,7 +81,10 @@ def test_the_command_gives_a_good_mask_in_place_with_a_whole_report(method, load
 @pytest.mark.parametrize("method", METHODS)
 def test_from_python_it_is_repeatable_and_changes_nothing_of_the_callers(method, loader, site):
     model = load_network(**loader)
-    scan, inferer = volume(scan_path(site), model), make_inferer(method, **{"steps": 2} if method != "no_adap" else {})
+    scan, inferer = (
+        volume(scan_path(site), model),
+        make_inferer(method, **{} if method in ("no_adap", "adami") else {"steps": 2}),
+    )
     weights, voxels_before, draws = [p.clone() for p in model.parameters()], scan.clone(), torch.get_rng_state()
     first = inferer(scan, model)
     with torch.inference_mode():

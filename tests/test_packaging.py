@@ -29,6 +29,6 @@ def test_the_demo_runs_from_the_wheel_alone_and_adaptation_helps(tmp_path):
     printed = subprocess.run(command, cwd=tmp_path / "site", check=True, stdout=subprocess.PIPE, text=True).stdout
     assert "SYNTHETIC" in printed
     dice = {row["method"]: float(row["dice"]) for row in rows(tmp_path / "demo/results.csv") if row["class"] == "mean"}
-    assert dice.keys() == {"NoAdap", *METHODS[1:], "Oracle"}
+    assert dice.keys() == {"NoAdap", *METHODS[1:], "auto, for the site", "Oracle"}
     assert dice["NoAdap"] + 15 < min(dice["ttas_rc"], dice["auto"]) < dice["Oracle"]
     assert printed.splitlines()[-1].endswith("index.html")

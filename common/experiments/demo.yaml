@@ -13,6 +13,8 @@ models:
     epochs: 4
   vae: {bundle: latent_clone, model: source, data: source, epochs: 3}
   finetuned: {bundle: ssda_minus, model: vae, data: target, subjects: 1, epochs: 1}
+  adami: {bundle: adami, model: source, data: target, epochs: 2}
+  site: {bundle: auto, model: source, data: target, epochs: 2, rounds: 1}
   oracle: {<<: *small, data: target}
 tables:
   - rows:
@@ -23,5 +25,7 @@ tables:
       ttas_rd: {bundle: ttas_rd, model: source}
       latent_clone: {bundle: latent_clone, model: vae}
       ssda_minus: {bundle: ssda_minus, model: finetuned}
+      adami: {bundle: adami, model: adami}
       auto: {bundle: auto, model: vae}
+      auto, for the site: {bundle: no_adap, model: site}
       Oracle: {bundle: no_adap, model: oracle}

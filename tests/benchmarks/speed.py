@@ -39,6 +39,7 @@ from ..zoo import preprocessing, write_bundle
 from .measure import DEVICE, clock, command_line, head, line, load, process, recipe_seconds, report
 from .stock import STOCK
 
+STEPS = "train#trainer#epoch_length"
 USUAL = (384, 384, 24)
 SHAPES = [(192, 192, 12), USUAL, (256, 256, 256)]
 LARGE = {"channels": [32, 64, 128, 256, 360], "num_res_units": 2}
@@ -75,7 +76,8 @@ class Synthetic:
         for name, bundle, settings in [
             ("robust", "no_adap", {"dataset_dir": source, "epochs": 1}),
             ("paper", "no_adap", {"dataset_dir": source, "epochs": 2, "augmentation": "paper"}),
-            ("VAE", "latent_clone", {"dataset_dir": source, "epochs": 1, "checkpoint": self.folder / "paper"}),
+            ("AdaMI", "adami", {"dataset_dir": source, "epochs": 1, "checkpoint": self.folder / "paper", STEPS: 100}),
+            ("VAE", "latent_clone", {"dataset_dir": source, "epochs": 1, "checkpoint": self.folder / "AdaMI"}),
             ("SSDA", "ssda_minus", {"dataset_dir": target, "epochs": 1, "checkpoint": self.folder / "VAE"}),
         ]:
             line(

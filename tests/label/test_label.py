@@ -14,9 +14,10 @@ import torch
 from common import load_model
 from common.catalog import METHODS, run_bundle
 from common.cli.export import export
+from common.data.synthetic import TARGET, write_site
 
 from .. import dicom
-from ..support import FIRST, SECOND, SMALL, dice, load_itk, mask, save, save_itk, scan_path, voxels
+from ..support import FIRST, SECOND, SMALL, dice, load_itk, mask, rows, save, save_itk, scan_path, voxels
 from .server import Client, environment, make_app, serve
 
 pytestmark = pytest.mark.skipif("LABEL_VENV" not in os.environ, reason="needs MONAI Label: run `make test-label`")
@@ -187,6 +188,32 @@ def test_an_nnunet_is_served_and_fine_tuned(label, models, site, tmp_path):
     label.submit(SECOND, scan_path(site, SECOND, "labels"))
     label.train("nnunet_untrained", max_epochs=1).raise_for_status()
     assert dice(served(label, "nnunet_untrained", scan), truth) > 0.6
+
+
+def test_train_adapts_auto_to_the_labelled_and_the_unlabelled_studies_together(models, site, tmp_path):
+    """On a server of its own, since it needs more studies, and none labelled at first."""
+    own, hospital = make_app(tmp_path), write_site(tmp_path / "hospital", TARGET, subjects=4, seed=5)
+    export("auto", own, models.parent.parent)
+    folder, truth = own / "auto", voxels(scan_path(site, kind="labels"))
+    source = load_model(folder / "models")
+    with serve(own, hospital / "images") as label:
+        label.train("auto", max_epochs=1, val_split=0).raise_for_status()
+        ranking = rows(folder / "eval" / "summary.csv")
+        assert [row["label_next"] for row in ranking] == ["1", "2", "3", "4"]
+        first = load_model(folder / "models")
+        assert first.card.training["site"]["adapted_from"] == source.sha256
+        assert len(list(folder.glob("models/*.previous"))) == 1
+
+        label.submit(name := ranking[0]["subject"], scan_path(hospital, name, "labels"))
+        label.train("auto", max_epochs=1).raise_for_status()
+        table = rows(folder / "eval" / "summary.csv")
+        assert [row["label_next"] for row in table] == ["1", "2", "3", ""]
+        assert (table[-1]["subject"], table[-1]["role"]) == (name, "labelled")
+        assert float(table[-1]["source_dice"]) > 0.6, "the viewer's numbers were not read as the model's codes"
+        answer = served(label, "auto", scan_path(site))
+    assert np.array_equal(CODES[answer], command_line(folder, scan_path(site), tmp_path / "out"))
+    run_bundle("no_adap", checkpoint=folder / "models", dataset_dir=scan_path(site), output_dir=tmp_path / "plain")
+    assert dice(mask(tmp_path / "plain"), CODES[truth]) > 0.7
 
 
 def test_the_other_bundles_refuse_to_train_and_keep_their_model(label, models, site):

@@ -22,10 +22,11 @@ from ...version import code_sha256
 from ..priors import priors
 from .experiment import Cohort, Experiment, Spec
 from .results import Result, read_result
+from .sites import SITE_BUNDLES, SITE_KEYS, site_list
 from .workers import Mapper
 
 TRAINING_CODE = ("training/", "models/own/", "data/sketches")  # a model is trained again when this changes
-_OWN_KEYS = {"bundle", "model", "data", "subjects", "baseline", "cohorts", "measure"}
+_OWN_KEYS = {"bundle", "model", "data", "subjects", "baseline", "cohorts", "measure", *SITE_KEYS}
 
 
 @dataclass
@@ -46,9 +47,10 @@ class Runs:
     def results(self, pairs: list[tuple[Spec, Cohort]], each: Mapper) -> list[Result | None]:
         """Train the models that these rows need, then do each distinct run once. None where a row does not apply."""
         wanted = [pair for pair in pairs if self.applies(*pair)]
-        for name in self.experiment.models:
-            cohorts = [cohort for spec, cohort in wanted if name in self._lineage(spec)]
-            each(self.model, list({self._model_folder(name, cohort): (name, cohort) for cohort in cohorts}.values()))
+        lineages = [(self._lineage(spec)[::-1], cohort) for spec, cohort in wanted]
+        for depth in range(max((len(names) for names, _ in lineages), default=0)):
+            models = [(names[depth], cohort) for names, cohort in lineages if depth < len(names)]
+            each(self.model, list({self._model_folder(*model): model for model in models}.values()))
         jobs = {self._run_folder(*pair): pair for pair in wanted}
         done = dict(zip(jobs, each(self._result, list(jobs.values())), strict=True))
         return [
@@ -61,7 +63,7 @@ class Runs:
         chosen = [self.experiment.cohorts[name] for name in self.experiment.select(spec.get("cohorts"))]
         folders = [stage["data"] for stage in self._stages(spec)] + [spec.get("measure", "test")]
         others = {name for other in self.experiment.cohorts.values() for name in other.values} - cohort.values.keys()
-        lacks_value = any(f"{{{name}}}" in str(value) for name in others for value in spec.values())
+        lacks_value = any(f"{{{name}}}" in str([spec, *self._stages(spec)]) for name in others)
         return cohort in chosen and all(getattr(cohort, key) for key in folders) and not lacks_value
 
     def _run_folder(self, spec: Spec, cohort: Cohort) -> Path:
@@ -96,7 +98,7 @@ class Runs:
         if not trained_model(folder):
             dataset, settings = self.data / getattr(cohort, spec["data"]), self.settings(spec, "train", cohort)
             print(f"Training {name} on {dataset}", flush=True)
-            if "subjects" in spec:
+            if "subjects" in spec or spec["bundle"] in SITE_BUNDLES:
                 folder.mkdir(parents=True, exist_ok=True)
                 labels = label_names(dataset)
                 (dataset := folder / "datalist.json").write_text(
@@ -109,8 +111,11 @@ class Runs:
         """Many rows share a model, and finding its folder means hashing all its training files."""
         if (name, cohort) not in self.folders:
             spec = self.experiment.models[name]
-            files = [fingerprint(s[key]) for s in self._subjects(spec, cohort) for key in ("image", "label")]
-            key = self._hash(self.settings(spec, "train", cohort), files, code_sha256(*TRAINING_CODE))
+            files = [
+                fingerprint(s[key]) for s in self._subjects(spec, cohort) for key in ("image", "label") if key in s
+            ]
+            code = code_sha256() if spec["bundle"] in SITE_BUNDLES else code_sha256(*TRAINING_CODE)
+            key = self._hash(self.settings(spec, "train", cohort), files, code)
             dataset = self.data / getattr(cohort, spec["data"])
             self.folders[name, cohort] = self.output / "models" / f"{dataset.name}-{spec['bundle']}-{key}"
         return self.folders[name, cohort]
@@ -123,11 +128,14 @@ class Runs:
         return str(path)
 
     def _subjects(self, spec: Spec, cohort: Cohort) -> list[dict]:
-        """All of a model's labelled subjects, or the first few by name."""
+        """All of a model's subjects, or the first few by name."""
         subjects, _ = from_folder(folder := self.data / getattr(cohort, spec["data"]))
         if (count := as_count("subjects", spec.get("subjects", len(subjects)), least=1)) > len(subjects):
             raise InputError(f"the experiment trains on {count} subjects of '{folder}', which has {len(subjects)}.")
-        return subjects[:count]
+        if spec["bundle"] not in SITE_BUNDLES:
+            return subjects[:count]
+        earlier = self._model_folder(spec["model"], cohort) if "model" in spec else None
+        return site_list({k: self._filled(v, cohort) for k, v in spec.items()}, subjects[:count], self.data, earlier)
 
     def _lineage(self, spec: Spec) -> list[str]:
         """The models that it builds on, the latest first."""
@@ -161,12 +169,15 @@ class Runs:
         settings = self.settings(spec, "inference", cohort)
         tags = str(settings.get("tags", "estimated")).lower()
         given = [] if tags == "estimated" else ["true slice tags" if tags == "labels" else "slice tags"]
+        stages = [stage for stage in self._stages(spec) if stage["data"] == "target"]
+        sites = [stage for stage in stages if stage["bundle"] in SITE_BUNDLES]
+        given += ["other target scans" if cohort.target != cohort.test else "the whole cohort"] * bool(sites)
+        count = sum(stage.get("labels", 0) for stage in sites)
         if spec["bundle"] == "ssda_minus":
             model = {key: settings.get(key) for key in ("checkpoint", "source_bundle", "source_overrides")}
-            count = load_network(**model).card.training["finetuned"]["subjects"]
-            given.append(f"{count} target label{'s' * (count > 1)}")
-        elif spec.get("measure") == "target" or any(
-            s.get("data") == "target" and s["bundle"] != "ssda_minus" for s in (spec, *self._stages(spec))
+            count += load_network(**model).card.training["finetuned"]["subjects"]
+        if "target" in (spec.get("measure"), spec.get("data")) or any(
+            stage["bundle"] not in ("ssda_minus", *SITE_BUNDLES) for stage in stages
         ):
-            given.append("target labels")
-        return given
+            return [*given, "target labels"]
+        return given + [f"{count} target label{'s' * (count > 1)}"] * bool(count)
