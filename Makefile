@@ -47,6 +47,8 @@ bench: install
 results: install
 	$(BIN)/tta-bundles compare ten_shifts --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}" --workers 2
 	cp $(WORK)/results.md docs/results.md
+	$(BIN)/tta-bundles compare sites --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}" --workers 2
+	cp $(WORK)/results.md docs/results_sites.md
 	$(BIN)/tta-bundles compare seven_shifts --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}"
 	cp $(WORK)/results.md docs/results_papers.md
 	$(BIN)/python -m tests.benchmarks.stock $(DATA) $(WORK)

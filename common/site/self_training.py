@@ -12,6 +12,7 @@ from ..engine.precision import device_of, forward, plain
 from ..methods.no_adap import SourceInferer
 from ..models.segmenter import Segmenter
 from ..settings import as_count
+from ..training.augmentation import other_scanner, other_sequence
 from ..training.batches import WindowBatches
 from .course import Course, Drawn, Lesson, Notes
 from .lessons import lesson_of, members_of, trust_among
@@ -64,6 +65,11 @@ class SelfTraining(Course):
             yield trusted_loss(logits, labels, members[chosen], trust[chosen], overlapping=card.overlapping)
 
 
+def _either(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """With the site's own contrast alone, a student comes to rely on it, and misses a lesion that is dimmer."""
+    return (other_sequence if torch.rand(()) < 0.5 else other_scanner)(images, labels)
+
+
 class _Windows(WindowBatches):
     """It notes in `chosen` which scan each window is from."""
 
@@ -71,7 +77,7 @@ class _Windows(WindowBatches):
         items = [{"image": d.example.image, "label": d.material.get("label", d.example.label)} for d in drawn]
         settings: dict[str, Any] = {"augmentation": "robust", "stage": "finetuned", "batch_size": batch_size}
         super().__init__(dataset=items, card=model.card, device=str(device_of(model)), **settings)
-        self.count, self.chosen = max(self.count, 2), list[int]()
+        self.count, self.augment, self.chosen = max(self.count, 2), _either, list[int]()
 
     def _crop(self, subject: int, middle: int) -> tuple[Tensor, Tensor]:
         self.chosen.append(subject)

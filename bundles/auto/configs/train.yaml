@@ -13,7 +13,7 @@ priors: null              # a file from `tta-bundles priors`; null takes the mod
 rounds: 3                 # at most; they end when the scans that were kept back gain no more
 epochs: null              # of each round, 50 steps for each fold; null is 8 on a CPU and 40 on a GPU, or more for many scans
 batch_size: 8             # in slices
-learning_rate: 0.001
+learning_rate: 0.0005
 calibration: all          # of the judge
 allow_empty_labels: false
 overwrite: false
