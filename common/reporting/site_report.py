@@ -40,7 +40,7 @@ class Row:
 
 @dataclass(frozen=True)
 class SiteReport:
-    """`scores` are those of the source and of each round, on the scans that were kept back, if any were."""
+    """`scores` are those of the source and of each round, on the scans that were kept back."""
 
     method: str
     rows: list[Row]
@@ -61,7 +61,7 @@ class SiteReport:
         """For the model's card, so with no name."""
         usable = [row for row in self.rows if not row.error]
         figures = {"adapted": self.adapted, "scans": len(usable), "labels": sum(row.labelled for row in usable)}
-        if not self.kept:
+        if not (self.kept and self.scores[1:]):
             return figures
         measure = "dice" if self.kept[0].labelled else "quality"
         means = {key: fmean(vars(row)[f"{key}_{measure}"] for row in self.kept) for key in ("source", "adapted")}

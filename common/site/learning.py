@@ -30,7 +30,7 @@ def learn(
     Args:
         losses: gives an epoch's. Each epoch is seeded afresh, so a resumed run ends as an unbroken one would.
     """
-    optimizer, done = make_optimizer(network.requires_grad_(), schedule.learning_rate), 0
+    optimizer, done = make_optimizer(network, schedule.learning_rate), 0
     if path.exists():
         saved = torch.load(path, map_location="cpu", weights_only=True)
         network.load_state_dict(saved["network"])

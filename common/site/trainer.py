@@ -2,11 +2,11 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from monai.data import Dataset
@@ -30,9 +30,16 @@ from .learning import Schedule, learn
 from .output import Output
 from .scans import SiteScan, keep_back, site_scans
 from .subjects import name_of, with_studies
-from .work import Work
+from .work import FIRST_STAGE, Work
 
 GAIN = 0.005  # that a round must bring on the scans that were kept back
+LABELLED_GAIN = 0.0  # and the first to see true labels, whose worth `quality` may miss
+
+
+class Student(NamedTuple):
+    model: Segmenter
+    shares: dict[SiteScan, float]
+    verdicts: dict[SiteScan, Notes]
 
 
 class SiteTrainer:
@@ -86,39 +93,39 @@ class SiteTrainer:
         identity = digest(settings, self.rounds, self.check, data, source.sha256, code_sha256())
         self.work = Work(self.output.folder, identity, overwrite=self.output.overwrite)
 
-        first = self.work.each("checking the source", sorted(scans, key=_unlabelled), self._first_look)
-        before = dict(zip(sorted(scans, key=_unlabelled), first, strict=True))
+        model, report = self._adapt(scans)
+        record = {"adapted_from": source.sha256, "version": __version__} | report.figures | settings
+        record |= {"earlier": earlier} if (earlier := source.card.training.get(self.course.name)) else {}
+        model.card = replace(source.card, training=source.card.training | {self.course.name: record})
+        if not rank():
+            self.output.write(model, report)
+            self.work.remove()
+
+    def _adapt(self, scans: list[SiteScan]) -> tuple[Segmenter, SiteReport]:
+        labelled_first = sorted(scans, key=lambda scan: not scan.labelled)  # so that a wrong label shows at once
+        before = self.work.each(FIRST_STAGE, labelled_first, self._first_look)
         if not (usable := [scan for scan in scans if "error" not in before[scan]]):
-            raise InputError(f"no scan could be used. {first[0]['error']}" if first else "the site has no scan.")
+            raise InputError(f"no scan could be used. {before[scans[0]]['error']}" if scans else "there is no scan.")
         kept = keep_back(usable, self.seed) if self.check else []
         taught = [scan for scan in usable if scan not in kept]
 
-        best, shares = source, dict.fromkeys(taught, 0.0)
-        scores, verdicts = [_score([before[scan] for scan in kept])], {source: {s: before[s] for s in usable}}
+        best, scores = Student(self.source, {}, before), [_score([before[scan] for scan in kept])]
         for n in range(1, self.rounds + 1):
-            if not (result := self._round(n, best, taught)):
+            if not (result := self._round(n, best.model, taught)):
                 break
-            student, used = result
-            verdicts[student] = self._judge(f"round {n}, judging", student, kept)
-            scores.append(_score(list(verdicts[student].values())))
-            if self.check and scores[-1] < scores[-2] + GAIN:
+            latest = Student(*result, self._judge(f"round {n}, judging", result[0], kept))
+            scores.append(_score(list(latest.verdicts.values())))
+            brings_labels = n == 1 and any(scan.labelled for scan in taught)
+            if self.check and scores[-1] < scores[-2] + (LABELLED_GAIN if brings_labels else GAIN):
                 break
-            best, shares = student, used
-        after = verdicts[best] | (self._judge("ranking", best, taught) if best is not source else {})
-        tried = verdicts[best if best is not source else list(verdicts)[-1]]
-
-        rows = [
-            _row(s, before[s], tried[s] if s in kept else after.get(s, {}), after.get(s, {}), s in kept, shares.get(s))
-            for s in scans
-        ]
-        report = SiteReport(self.course.name, rows, scores if self.check else [], adapted=best is not source)
-        record = {"adapted_from": source.sha256, "version": __version__} | report.figures | settings
-        record |= {"earlier": earlier} if (earlier := source.card.training.get(self.course.name)) else {}
-        best.card = replace(source.card, training=source.card.training | {self.course.name: record})
-        gather([])
-        if not rank():
-            self.output.write(best, report)
-            self.work.remove()
+            best = latest
+        if adapted := best.model is not self.source:
+            shown = returned = best.verdicts | self._judge("ranking", best.model, taught)
+        else:
+            shown, returned = latest.verdicts if scores[1:] else {}, before
+        gather([])  # so that no rank still needs the files of the run
+        rows = [_row(s, before[s], shown.get(s, {}), returned.get(s, {}), s in kept, best.shares.get(s)) for s in scans]
+        return best.model, SiteReport(self.course.name, rows, scores, adapted)
 
     def _first_look(self, scan: SiteScan) -> Notes:
         """An unlabelled scan that cannot be used is left out. A label is too precious for that."""
@@ -130,7 +137,7 @@ class SiteTrainer:
             return {"error": explain(error, self.output.folder, name_of(scan.subject))}
 
     def _judge(self, stage: str, model: Segmenter, scans: Sequence[SiteScan]) -> dict[SiteScan, Notes]:
-        return dict(zip(scans, self.work.each(stage, scans, partial(self._verdict, model)), strict=True))
+        return self.work.each(stage, scans, partial(self._verdict, model))
 
     def _verdict(self, model: Segmenter, scan: SiteScan) -> Notes:
         image, label = scan.read()
@@ -149,13 +156,13 @@ class SiteTrainer:
             work.store(stage, scan, lesson.material)
             return lesson.notes
 
-        trust = course.trust(work.each(stage, scans, prepare))
+        trust = course.trust(list(work.each(stage, scans, prepare).values()))
         if not (shares := course.shares(scans, trust)).any():
             return None
         student = copy.deepcopy(model)
         network = channels_last(keep_layout(student.segmenter))
 
-        def losses() -> Any:
+        def losses() -> Iterator[torch.Tensor]:
             chosen = draw(shares)
             read = {m: Drawn(scans[m].read(), work.fetch(stage, scans[m]), trust[m]) for m in set(chosen)}
             return course.losses(student, [read[m] for m in chosen])
@@ -166,11 +173,6 @@ class SiteTrainer:
                     learn(network, losses, self.schedule, 1000 * self.seed + n, work.path(stage, "student.ckpt"))
             gather([])
         return student, dict(zip(scans, (shares / shares.sum()).tolist(), strict=True))
-
-
-def _unlabelled(scan: SiteScan) -> bool:
-    """Labels are read first, so that a wrong one shows at once."""
-    return not scan.labelled
 
 
 def _score(verdicts: Sequence[Notes]) -> float:

@@ -19,6 +19,7 @@ from .course import Notes
 from .scans import SiteScan
 
 FOLDER = ".unfinished"
+FIRST_STAGE = "checking the source"  # a run that got no further was stopped by its input, and is not worth keeping
 
 
 class Work:
@@ -31,7 +32,8 @@ class Work:
     def __init__(self, output: Path, fingerprint: str, *, overwrite: bool) -> None:
         self.folder = output / FOLDER / fingerprint[:16]
         others = [] if rank() else [path for path in self.folder.parent.glob("*") if path != self.folder]
-        if any(gather([bool(others)])) and not overwrite:
+        begun = any(stage.name != FIRST_STAGE for path in others for stage in path.glob("*"))
+        if any(gather([begun])) and not overwrite:
             raise InputError(
                 f"'{output}' holds an unfinished run with other data, settings or code. Repeat its command, choose "
                 "another output_dir, or pass --overwrite true to start again."
@@ -39,7 +41,7 @@ class Work:
         for path in others:
             shutil.rmtree(path)
 
-    def each(self, stage: str, scans: Sequence[SiteScan], task: Callable[[SiteScan], Notes]) -> list[Notes]:
+    def each(self, stage: str, scans: Sequence[SiteScan], task: Callable[[SiteScan], Notes]) -> dict[SiteScan, Notes]:
         """What a task notes of each scan. The ranks share the scans, and none is done twice."""
         paths = {scan: self.path(stage, f"{scan.number}.json") for scan in scans}
         to_do = [scan for scan in my_share(scans) if not paths[scan].exists()]
@@ -49,7 +51,7 @@ class Work:
             with atomic(paths[scan]) as partial:
                 partial.write_text(json.dumps(notes))
         gather([])
-        return [json.loads(path.read_text()) for path in paths.values()]
+        return {scan: json.loads(path.read_text()) for scan, path in paths.items()}
 
     def store(self, stage: str, scan: SiteScan, material: dict[str, Tensor]) -> None:
         torch.save(material, content := io.BytesIO())

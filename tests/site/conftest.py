@@ -37,4 +37,5 @@ def adapt(checkpoint, tmp_path):
 @pytest.fixture
 def unchecked(monkeypatch):
     """Let any student pass."""
-    monkeypatch.setattr("common.site.trainer.GAIN", -1)
+    for name in ("GAIN", "LABELLED_GAIN"):
+        monkeypatch.setattr(f"common.site.trainer.{name}", -1)
