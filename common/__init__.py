@@ -1,4 +1,4 @@
-"""Adapt a medical segmentation model to one unlabelled scan. These are the names that the bundles' configs use."""
+"""Adapt a medical segmentation model to unlabelled scans. These are the names that the bundles' configs use."""
 
 from .catalog import make_inferer
 from .engine.handlers import LearningRateSchedule, MomentEstimator, StepProgress, Trace
