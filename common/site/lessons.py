@@ -5,14 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ..data.classes import Classes
 from ..methods.results import Result
 from ..models.segmenter import ModelCard
 from ..quality.evidence import LEAST_STD
 from ..quality.states import State
 from ..shape import whole
+from ..training.losses import members_of
 from .course import Lesson, Notes
 
 UNSURE = 0.15  # a voxel whose probability is this near a half teaches nothing
@@ -42,14 +41,6 @@ def lesson_of(found: Result, card: ModelCard) -> Lesson:
     notes |= {"cut_off": [v.state is State.CUT_OFF for v in verdicts]}
     grid = torch.from_numpy(label.astype(np.int16)).movedim(0, found.placement.across)
     return Lesson(notes, {"label": grid[None], "members": members})
-
-
-def members_of(classes: Classes) -> Tensor:
-    """(indices, classes): 1 where a label's index is part of a class. The last index is for unlabelled voxels."""
-    members = torch.zeros(len(classes.values) + 1, len(classes.structures))
-    for k in range(1, len(classes.codes)):
-        members[classes.parts(k), k - 1] = 1
-    return members
 
 
 def trust_among(notes: Sequence[Notes]) -> np.ndarray:

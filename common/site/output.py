@@ -9,7 +9,7 @@ from ..models.segmenter import Segmenter
 from ..models.stored import keep_previous
 from ..reporting.site_report import SiteReport, foreign_file
 from ..settings import as_flag, as_output_dir
-from ..training.writer import trained_model
+from ..training.writer import free_folder
 from ..workflows.viewer import under_label
 
 
@@ -29,8 +29,7 @@ class Output:
         model.check_destination(output.folder, retrained=True)
         if path := foreign_file(output.folder):
             raise InputError(f"'{path}' is not from an adaptation to a site. Choose another output_dir.")
-        if not output.overwrite and (path := trained_model(output.folder)):
-            raise InputError(f"'{path}' exists. Choose another output_dir, or pass --overwrite true.")
+        free_folder(output_dir, overwrite)
         return output
 
     def write(self, model: Segmenter, report: SiteReport) -> None:

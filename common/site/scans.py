@@ -9,14 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.formats import location
 from ..data.io import fingerprint
 from ..data.subjects import Subject
 from ..engine.scan import origin_entry
 from ..errors import InputError
 from ..files import digest
 from ..models.segmenter import ModelCard
-from ..training.examples import labelled_frames
+from ..training.examples import empty_label, labelled_frames
 from ..workflows.transforms import own_label
 
 KEPT_SHARE, MOST_KEPT = 0.2, 20  # of the scans, that are kept back to judge by
@@ -74,13 +73,6 @@ def site_scans(
             key = key if "error" in subject else fingerprint(subject["image"])
         scans += [SiteScan(len(scans) + n, frame, key, preprocessing, card) for n, frame in enumerate(frames)]
     return scans
-
-
-def empty_label(subject: Subject) -> InputError:
-    return InputError(
-        f"the label '{location(subject['label'])}' is empty, where a structure was expected. Export it again or, if "
-        "the scan really holds none, pass --allow_empty_labels true."
-    )
 
 
 def keep_back(scans: Sequence[SiteScan], seed: int) -> list[SiteScan]:

@@ -14,8 +14,9 @@ from ..models.segmenter import Segmenter
 from ..settings import as_count
 from ..training.augmentation import other_scanner, other_sequence
 from ..training.batches import WindowBatches
+from ..training.losses import members_of
 from .course import Course, Drawn, Lesson, Notes
-from .lessons import lesson_of, members_of, trust_among
+from .lessons import lesson_of, trust_among
 from .loss import trusted_loss
 from .scans import Example, SiteScan
 

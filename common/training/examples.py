@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from ..data.formats import location
 from ..data.io import read_volume
 from ..data.label_files import Target, read_segments
 from ..data.subjects import Subject
 from ..data.volume import Volume
+from ..errors import InputError
 
 
 def labelled_frames(subject: Subject, ignore: int | None) -> tuple[list[Subject], bool]:
@@ -25,6 +27,13 @@ def labelled_frames(subject: Subject, ignore: int | None) -> tuple[list[Subject]
         if scan.separable and len(scan.voxels) == len(filled):
             return [subject | {"frame": n, "frames": len(filled)} for n in range(len(filled)) if filled[n]], True
     return [subject], any(filled)
+
+
+def empty_label(subject: Subject) -> InputError:
+    return InputError(
+        f"the label '{location(subject['label'])}' is empty, where a structure was expected. Export it again or, if "
+        "the scan really holds none, pass --allow_empty_labels true."
+    )
 
 
 def read_example(subject: Subject) -> tuple[Volume, Target]:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ..data.classes import Classes
 from ..data.subjects import Subject
-from ..engine.precision import forward, plain
+from ..engine.precision import device_of, forward, plain
 from ..engine.scan import Scan
 from ..errors import InputError
 from ..methods.latent_clone import CloneInferer, require_vae
@@ -48,7 +48,7 @@ class CloneSlicesd(MapTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> Mapping[Hashable, Any]:
         (key,) = self.keys
         scan = Scan.of(data[key][None])
-        clones, _ = self.inferer.clone(self.network, scan.slices.to(next(self.network.parameters()).device))
+        clones, _ = self.inferer.clone(self.network, scan.slices.to(device_of(self.network)))
         return {**data, key: MetaTensor(scan.to_volume(clones.cpu())).copy_meta_from(data[key])}
 
 

@@ -29,6 +29,14 @@ LOSSES: dict[str, tuple[Callable[[], Callable], Callable[[], Callable]]] = {  # 
 }
 
 
+def members_of(classes: Classes) -> Tensor:
+    """(indices, classes): 1 where a label's index is part of a class. The last index is for unlabelled voxels."""
+    members = torch.zeros(len(classes.values) + 1, len(classes.structures))
+    for k in range(1, len(classes.codes)):
+        members[classes.parts(k), k - 1] = 1
+    return members
+
+
 class LabelLoss:
     """Of a network's logits, against (B, 1, ...) labels as `read_classes` gives them. Unlabelled voxels are left out.
 
@@ -39,9 +47,7 @@ class LabelLoss:
     def __init__(self, loss: str | Callable, classes: Classes) -> None:
         self.loss = loss if callable(loss) else as_choice("loss", loss, LOSSES)[classes.overlapping]()
         self.classes, self.unlabelled = classes, len(classes.values)
-        self.members = torch.zeros(self.unlabelled + 1, len(classes.structures))
-        for k in range(1, len(classes.codes)):
-            self.members[classes.parts(k), k - 1] = 1
+        self.members = members_of(classes)
 
     def __call__(self, logits: Tensor, labels: Tensor) -> Tensor:
         # They count as background that was surely found, which no loss minds.

@@ -1,15 +1,12 @@
 """The parts of a training run that its settings choose."""
 
-from statistics import fmean
-
-import numpy as np
 import torch
 from ignite.metrics import Average
 from monai.inferers import Inferer
 from torch import Tensor, nn
 
 from ..data.classes import Classes
-from ..data.labels import class_boxes, holding
+from ..data.labels import mean_dice
 from ..engine.precision import channels_last, forward, plain
 from ..models.segmenter import Segmenter
 from ..settings import as_choice, as_count, as_device, as_number
@@ -51,13 +48,6 @@ def validation_dice(classes: Classes) -> Average:
     def dice(output: dict) -> float:
         found = output["pred"].meta["result"]
         truth = output["label"][0, 0].movedim(found.placement.across, 0).cpu().numpy()
-        masks, scores = found.prediction.masks, []
-        for k, box in class_boxes(truth, classes).items():
-            under = truth[masks[k].coordinates()]
-            sizes = np.count_nonzero(under < len(classes.values)) + np.count_nonzero(
-                holding(truth[box], classes.parts(k))
-            )
-            scores.append(2 * np.count_nonzero(holding(under, classes.parts(k))) / sizes)
-        return fmean(scores or [not any(masks.values())])
+        return mean_dice(found.prediction.masks, truth, classes)
 
     return Average(dice)

@@ -15,7 +15,7 @@ from ..data.subjects import Subject, subfolder
 from ..errors import InputError
 from ..models.segmenter import ModelCard
 from ..settings import as_count, as_flag, as_number, as_path
-from .examples import labelled_frames
+from .examples import empty_label, labelled_frames
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,7 @@ def split_subjects(
     if allowed and not any(filled for _, filled in examples):
         raise InputError(f"every training label in '{source}' is empty. Export them again, with their values.")
     if not allowed and (empty := next((frames[0] for frames, filled in examples + held_out if not filled), None)):
-        raise InputError(
-            f"the label '{location(empty['label'])}' is empty, where a structure was expected. Export it again or, if "
-            "the scan really holds none, pass --allow_empty_labels true."
-        )
+        raise empty_label(empty)
     training, validation = ([frame for frames, _ in part for frame in frames] for part in (examples, held_out))
     names = {} if card else {code: name for code, name in label_names(source).items() if code != ignore}
     return Split(training, validation, names, ignore, channels)

@@ -1,25 +1,24 @@
 """The output folder of a training run: resuming from it, and writing the model to it."""
 
 import json
-import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from ignite.engine import Engine, Events
 
 from ..catalog import DEFAULT_CHECKPOINT, EXPORTED
 from ..data.io import fingerprint
 from ..data.subjects import Subject
 from ..errors import InputError
-from ..files import atomic, digest, sha256
+from ..files import digest
 from ..models.additions import ADDITIONS_FILE
-from ..models.stored import MODEL_FILE
-from ..models.weights import save_state
+from ..models.stored import MODEL_FILE, keep_previous
+from ..models.weights import load_weights
 from ..ranks import world_size
 from ..settings import as_count, as_flag, as_output_dir
 from ..version import __version__, code_sha256
+from .resuming import keep_epoch, resume, seed_epoch
 
 
 def trained_model(folder: Path) -> Path | None:
@@ -33,6 +32,10 @@ def check_output(output_dir: str | None, overwrite: bool) -> Path | None:
         raise InputError(f"training uses one process, but torchrun started {world_size()}. Start it with python -m.")
     if output_dir is None:
         return None
+    return free_folder(output_dir, overwrite)
+
+
+def free_folder(output_dir: str | None, overwrite: bool) -> Path:
     folder = as_output_dir(output_dir)
     if not as_flag("overwrite", overwrite) and (model := trained_model(folder)):
         raise InputError(f"'{model}' exists. Choose another output_dir, or pass --overwrite true.")
@@ -41,8 +44,6 @@ def check_output(output_dir: str | None, overwrite: bool) -> Path | None:
 
 class ModelWriter:
     """Keep `resume.ckpt` after every epoch, go on from it after a kill, and write the model at the end.
-
-    Each epoch is seeded afresh, so a resumed run gives the model that an unbroken one would.
 
     Args:
         subjects: those trained on. A run resumes only with the same files, model and `settings`.
@@ -85,11 +86,9 @@ class ModelWriter:
         self.fingerprint = digest(self.settings, self.data, built, model.sha256, code_sha256())
         if not self.resume.exists():
             return
-        saved = torch.load(self.resume, map_location="cpu", weights_only=True)
+        saved = load_weights(self.resume)
         if saved["fingerprint"] == self.fingerprint:
-            engine.network.load_state_dict(saved["network"])
-            engine.optimizer.load_state_dict(saved["optimizer"])
-            engine.state.epoch, engine.state.iteration = saved["epoch"], saved["epoch"] * engine.state.epoch_length
+            resume(engine, saved)
             print(f"Resuming after epoch {saved['epoch']} of {engine.state.max_epochs}")
         elif not self.overwrite:
             raise InputError(
@@ -98,21 +97,16 @@ class ModelWriter:
             )
 
     def _seed(self, engine: Engine) -> None:
-        torch.manual_seed(self.seed * 1_000_003 + engine.state.epoch)
+        seed_epoch(engine, self.seed)
 
     def _keep(self, engine: Any) -> None:
-        if not engine.state.output["loss"].isfinite():
-            raise InputError(f"the loss is not finite in epoch {engine.state.epoch}. Lower --learning_rate.")
-        state = {"network": engine.network.state_dict(), "optimizer": engine.optimizer.state_dict()}
-        save_state(state | {"epoch": engine.state.epoch, "fingerprint": self.fingerprint}, self.resume)
+        keep_epoch(engine, self.resume, fingerprint=self.fingerprint)
 
     def _finish(self, engine: Any) -> None:
         model, metrics = engine.network, engine.state.metrics
         model.card = replace(model.card, training=model.card.training | {self.stage: self.settings | metrics})
-        if self.in_place:  # Label would load any other name that ends in .pt
-            old = self.folder / MODEL_FILE
-            with atomic(old.with_name(f"model.pt.{sha256(old)[:8]}.previous")) as partial:
-                shutil.copyfile(old, partial)
+        if self.in_place:
+            keep_previous(self.folder)
         written = model.save(self.folder)
         self.resume.unlink(missing_ok=True)
         print(*(f"{name}: {value:.3f}." for name, value in metrics.items()), f"Wrote {written}")

@@ -95,6 +95,15 @@ def test_a_damaged_scan_is_named_and_left_out_but_a_wrong_label_stops_the_run(ad
         assert not (hospital.parent / "refused").exists()
 
 
+def test_a_run_that_a_wrong_label_stopped_does_not_stand_in_the_way_of_the_next(adapt, hospital, labelled_site):
+    shutil.copy(scan_path(labelled_site, kind="labels"), hospital / "labels")
+    wrong = save(scan_path(hospital, SECOND, "labels"), np.full((64, 64, 12), 7, np.uint8))
+    with pytest.raises(SystemExit, match="label value 7"):
+        adapt(hospital)
+    wrong.unlink()
+    assert labelled(adapt(hospital)) == {FIRST}
+
+
 def test_one_scan_is_too_few_and_so_are_copies_of_it(adapt, tmp_path):
     site = write_site(tmp_path / "one", TARGET, subjects=1, seed=0)
     shutil.copy(scan_path(site), scan_path(site, "copy"))

@@ -30,7 +30,7 @@ def killed_after(monkeypatch, owner, name, calls):
 
 def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(adapt, hospital, monkeypatch, unchecked):
     whole = adapt(hospital, "whole", **LONGER)
-    for kill in [(work.Work, "store", 2), (learning, "save_state", 1), (learning, "save_state", 2)]:
+    for kill in [(work.Work, "store", 2), (learning, "keep_epoch", 1), (learning, "keep_epoch", 2)]:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             killed_after(patch, *kill)
             adapt(hospital, **LONGER)

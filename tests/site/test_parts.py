@@ -9,8 +9,9 @@ import torch.nn.functional as F
 
 from common.data.classes import Classes, Structure
 from common.site.course import PLACES, draw
-from common.site.lessons import members_of, trust_among
+from common.site.lessons import trust_among
 from common.site.loss import trusted_loss
+from common.training.losses import members_of
 
 TWO = Classes(structures=[Structure(1, "a"), Structure(2, "b")])
 NESTED = Classes(structures=[Structure(1, "a", holds=[2]), Structure(2, "b")], overlapping=True)
