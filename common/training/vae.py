@@ -28,7 +28,7 @@ def add_vae(*, model: Segmenter, subjects: list[Subject], edges: bool = True, se
     """Give the model a new VAE, its only trainable part. A segmenter fine-tuned on another VAE's clones is dropped."""
     vae: dict[str, Any] = {"widths": WIDTHS, "latent_channels": LATENT_CHANNELS, "edges": as_flag("edges", edges)}
     vae |= _inputs(model.card, subjects[:MEASURED]) if subjects and not model.card.standardized else {}
-    stages = {stage: record for stage, record in model.card.training.items() if stage == "source"}
+    stages = {stage: record for stage, record in model.card.training.items() if stage not in ("vae", "finetuned")}
     model.requires_grad_(False)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(as_count("seed", seed))
