@@ -12,6 +12,7 @@ from fire.parser import DefaultParseValue
 from .cli.comparison.command import compare
 from .cli.datasets.command import prepare
 from .cli.demo import demo
+from .cli.doctor import doctor
 from .cli.export import export
 from .cli.priors import priors
 from .failures import plain_ending
@@ -22,7 +23,7 @@ PATHS = PATH_SETTINGS | {"experiment", "oracle", "output", "src", "dir"}
 
 
 def main() -> None:
-    commands: list[Callable] = [demo, export, prepare, compare, priors]
+    commands: list[Callable] = [demo, export, prepare, compare, priors, doctor]
     if not {"-h", "--help"} & set(sys.argv):  # fire would list what it notes on a function as a subcommand
         for command in commands:
             for name in PATHS & inspect.signature(command).parameters.keys():

@@ -51,8 +51,8 @@ class Targets:
         """Those of class k alone, with all else as its background."""
         return Targets(
             torch.stack([1 - self.prior[k], self.prior[k]]),
-            self.present[:, [0, k]],
-            {name: moment[[0, k]] for name, moment in self.moments.items()},
+            self.present[:, : k + 1 : k],
+            {name: moment[: k + 1 : k] for name, moment in self.moments.items()},
             absent=(1,) * (k in self.absent),
         )
 
@@ -86,12 +86,13 @@ class WeightedEntropy(Term):
     tagged: ClassVar[bool] = False
 
     def __call__(self, probs: Tensor, targets: Targets) -> Tensor:
-        weights = targets.prior.reciprocal()
-        weights[list(targets.absent)] = weights[0].clone()
-        if in_view := [k for k in range(1, len(weights)) if k not in targets.absent]:
-            weights = weights.clamp(max=MOST_WEIGHT * weights[in_view].median())
+        # Picked one by one: a list of indices would be copied to the device, and the host would wait for that.
+        each = targets.prior.reciprocal().unbind()
+        weights = torch.stack([each[0] if k in targets.absent else weight for k, weight in enumerate(each)])
+        counted = torch.stack([weight for k, weight in enumerate(each) if k not in targets.absent])
+        most = MOST_WEIGHT * counted[1:].median() if len(counted) > 1 else each[0]
         entropy = -(probs * (probs + EPS).log()).mean((0, 2, 3))
-        return (weights * entropy).sum() / weights[[0, *in_view]].sum()
+        return (weights.minimum(most) * entropy).sum() / counted.minimum(most).sum()
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import difflib
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -81,10 +82,9 @@ def as_device(device: object) -> torch.device:
         device = "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cuda" and "LOCAL_RANK" in os.environ:
         device = f"cuda:{os.environ['LOCAL_RANK']}"
-    try:
-        found = torch.device(str(device))
-    except RuntimeError:
-        raise InputError(f"device must be auto, cpu, cuda or cuda:N, but is {device!r}.") from None
-    if found.type == "cuda" and (found.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"device is '{device}', but torch sees {torch.cuda.device_count()} GPUs. Pass --device cpu.")
+    if not re.fullmatch(r"(cpu|cuda|mps)(:\d{1,2})?", str(device)):
+        raise InputError(f"device must be auto, cpu, cuda, cuda:N or mps, but is {device!r}.")
+    count = torch.get_device_module(found := torch.device(str(device))).device_count()
+    if found.type != "cpu" and (found.index or 0) >= count:
+        raise InputError(f"device is '{device}', but torch sees {count} such GPUs. Pass --device cpu.")
     return found

@@ -6,6 +6,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
+from ignite.engine import Engine, Events
 from torch import nn
 
 from common import load_network, make_inferer
@@ -13,6 +14,8 @@ from common.catalog import METHODS, run_bundle
 from common.data.synthetic import SOURCE, TARGET, write_site
 from common.reporting import writer
 
+from . import support
+from .pretend import DEVICE, Pretend
 from .support import FIRST, ONE_STEP, SMALL, contents, dice, mask, report, rows, save, scan_path, volume, voxels
 
 KINDS = ["ours", "ours in 3D", "nnU-Net", "sigmoid bundle"]
@@ -95,6 +98,27 @@ def test_from_python_it_is_repeatable_and_changes_nothing_of_the_callers(method,
     assert all(map(torch.equal, weights, model.parameters()))
     assert torch.equal(scan, voxels_before)
     assert torch.equal(torch.get_rng_state(), draws)
+
+
+@pytest.mark.parametrize("method", [method for method in METHODS if method not in ("ttas_r", "adami")])
+def test_on_another_device_the_result_is_the_same_and_no_step_waits_for_it(method, loader, site, monkeypatch):
+    model, pretend, waits = load_network(**loader), Pretend(), []
+    settings = {"no_adap": {}, "auto": {"steps": 4, "tuning#settled": 1}}.get(method, {"steps": 4})
+    scan, run = volume(scan_path(site), model), Engine.run
+    inferer = support.inferer(method, **{f"inferer#{key}": value for key, value in settings.items()})
+    expected = inferer(scan, model)
+
+    def watched(engine, *arguments, **options):
+        engine.add_event_handler(Events.ITERATION_STARTED(once=1), pretend.waits.clear)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: waits.extend(pretend.waits))
+        return run(engine, *arguments, **options)
+
+    monkeypatch.setattr(Engine, "run", watched)
+    with pretend:
+        found = inferer(scan.to(DEVICE), model)
+        assert found.device == DEVICE
+        assert torch.equal(found.cpu(), expected)
+    assert not set(waits)
 
 
 def test_auto_repairs_a_shift_and_leaves_a_good_mask_good(loader, source_site, tmp_path):

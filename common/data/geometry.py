@@ -44,7 +44,7 @@ def slice_axis(affine: np.ndarray, shape: tuple[int, ...]) -> int:
 def neighbours(indices: Tensor, count: int, context: float, thickness: float) -> Tensor:
     """For each of `count` slices' `indices`, a row with its own and, given a `context`, those that many mm away."""
     step = max(1, round(context / thickness))
-    return (indices[:, None] + torch.tensor([-step, 0, step] if context else [0])).clamp(0, count - 1)
+    return torch.stack([indices - step, indices, indices + step] if context else [indices], 1).clamp(0, count - 1)
 
 
 def nearest_plane(affine: np.ndarray, axis: int) -> np.ndarray:

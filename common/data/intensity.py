@@ -1,5 +1,9 @@
 """What a scan's intensities say of it."""
 
+import math
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,12 +14,16 @@ TAILS = (0.5, 99.5)  # percentiles; what lies beyond them is an outlier
 AIR, PADDING = -1000, -1100  # HU. Scanners fill the corners beyond their field of view with any value below the second
 
 
+def sampled(shape: Sequence[int], count: int) -> tuple[Any, ...]:
+    """An index of `count` places drawn with a fixed seed, or of all if there are no more."""
+    if (size := math.prod(shape)) <= count:
+        return (...,)
+    return np.unravel_index(np.sort(np.random.default_rng(0).integers(size, size=count)), shape)
+
+
 def sample(values: np.ndarray, count: int = 500_000) -> np.ndarray:
-    """The finite ones among `count` values drawn with a fixed seed, or among all if there are no more."""
-    if values.size > count:
-        values = values[
-            np.unravel_index(np.sort(np.random.default_rng(0).integers(values.size, size=count)), values.shape)
-        ]
+    """The finite ones among the `sampled` values."""
+    values = values[sampled(values.shape, count)]
     return values[np.isfinite(values)]
 
 

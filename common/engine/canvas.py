@@ -28,7 +28,7 @@ class Canvas:
         self.stride = stride
         boxes = ((slice(n, n + 1), *whole(plane)) for n in range(count))
         logits = torch.stack([prediction.logits(box)[:, 0, ::stride, ::stride].clone() for box in boxes])
-        self.probs = activate(logits, 1, overlapping=prediction.overlapping).to(device)
+        self.probs = activate(logits.to(device), 1, overlapping=prediction.overlapping)
 
     def lay(self, slices: Tensor, window: Box, probs: Tensor) -> Tensor:
         """These slices, with new probabilities in the rows and columns of a window that starts on the stride."""

@@ -66,7 +66,7 @@ def slab_masks(slab: Slab, shape: tuple[int, ...], *, overlapping: bool) -> dict
     if overlapping:
         masks = dict(enumerate((logits > 0).cpu().numpy().swapaxes(0, 1), 1))
     else:
-        labels = logits.max(1).indices.cpu().numpy()  # `max` is several times faster than `argmax` on the CPU
+        labels = logits.max(1).indices.short().cpu().numpy()  # `max` is several times faster than `argmax` on the CPU
         masks = {k: labels == k for k in np.flatnonzero(np.bincount(labels.ravel())).tolist() if k}
     return {k: VoxelSet.from_box(shape, box, mask) for k, mask in masks.items() if mask.any()}
 
@@ -75,9 +75,9 @@ def _measure(box: Box, logits: Tensor, floor: float, overlapping: bool) -> _Slab
     if not logits.sum().isfinite():
         raise NotFiniteError
     lead = logits.new_zeros(()) if overlapping else logits.amax(1)
-    bar, first = lead + floor, int(not overlapping)
-    near = {k: (channel > bar).cpu().numpy() for k, channel in enumerate(logits.unbind(1)[first:], 1)}
-    return _Slab(box, logits, lead, {k: mask for k, mask in near.items() if mask.any()})
+    near = logits[:, int(not overlapping) :].transpose(0, 1) > lead + floor
+    present = near.view(torch.uint8).amax((1, 2, 3)).tolist()  # so that only those classes leave the device
+    return _Slab(box, logits, lead, {k: x.contiguous().cpu().numpy() for k, x in enumerate(near, 1) if present[k - 1]})
 
 
 def _choose(before: _Slab | None, slab: _Slab, after: _Slab | None, most: float) -> dict[int, tuple[Box, np.ndarray]]:

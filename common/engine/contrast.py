@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.intensity import TAILS, blur_matrix, sample
+from ..data.intensity import TAILS, blur_matrix, sampled
 
 SHADING_MM = 20  # the standard deviation of the blur that estimates a coil's shading
 
@@ -19,7 +19,7 @@ def body(slices: Tensor) -> Tensor:
 
 def statistics(slices: Tensor, inside: Tensor) -> tuple[Tensor, Tensor]:
     """Each channel's mean and standard deviation inside a mask. No copy of the scan is made."""
-    parts = list(zip(slices.split(16), inside.split(16), strict=True))
+    parts = _parts(slices, inside)
     count = torch.stack([mask.count_nonzero((0, 2, 3)) for _, mask in parts]).sum(0).clamp(min=1)[:, None, None]
     mean = torch.stack([(x * mask).sum((0, 2, 3)) for x, mask in parts]).sum(0)[:, None, None] / count
     squares = torch.stack([((x - mean).square() * mask).sum((0, 2, 3)) for x, mask in parts]).sum(0)
@@ -45,7 +45,8 @@ def equalized(slices: Tensor) -> Tensor:
     low, high = _range(slices)
     shares = (slices - low).div_((high - low).clamp(min=1e-12))
     for channel, inside in zip(shares.unbind(1), body(slices).unbind(1), strict=True):
-        counts = channel.where(inside, -1).histc(256, 0, 1)
+        bins = ((256 * part + 1).clamp_(max=256).short() * mask for part, mask in _parts(channel, inside))
+        counts = torch.stack([part.flatten().bincount(minlength=257)[1:] for part in bins]).sum(0)
         ranks = counts.cumsum(0) / counts.sum().clamp(min=1)
         for part in channel.split(16):
             part += ranks[(255 * part).long()]
@@ -58,7 +59,7 @@ def without_shading(slices: Tensor, spacing: Sequence[float]) -> Tensor:
     rows, columns = (
         blur_matrix(n, SHADING_MM / mm).to(slices) for n, mm in zip(slices.shape[2:], spacing, strict=True)
     )
-    for part, mask in zip(signal.split(16), inside.split(16), strict=True):
+    for part, mask in _parts(signal, inside):
         part /= rows @ (part * mask) @ columns.T / (rows @ mask.float() @ columns.T + 1e-3) + floor
     return _like(_clipped(signal), slices)
 
@@ -69,7 +70,7 @@ def as_a_whole(part: Tensor, slices: Tensor) -> Tensor:
 
 
 def _clipped(slices: Tensor) -> Tensor:
-    highs = [np.percentile(sample(channel.cpu().numpy(), 50_000), TAILS[1]) for channel in slices.unbind(1)]
+    highs = [np.percentile(x[sampled(x.shape, 50_000)].cpu().numpy(), TAILS[1]) for x in slices.unbind(1)]
     return slices.minimum(slices.new_tensor(highs)[:, None, None])
 
 
@@ -77,6 +78,10 @@ def _like(changed: Tensor, slices: Tensor, inside: Tensor | None = None) -> Tens
     old_mean, old_std = statistics(slices, whole := body(slices))
     mean, std = statistics(changed, whole if inside is None else inside)
     return changed.sub_(mean).mul_(old_std / std).add_(old_mean)
+
+
+def _parts(slices: Tensor, mask: Tensor) -> list[tuple[Tensor, Tensor]]:
+    return list(zip(slices.split(16), mask.split(16), strict=True))
 
 
 def _range(slices: Tensor) -> tuple[Tensor, Tensor]:

@@ -45,5 +45,6 @@ def on_slices(window: Box, slices: Tensor) -> list[Box]:
     return [(slice(n, n + 1), *window[1:]) for n in slices.tolist()]
 
 
-def slices_of(windows: list[Box]) -> Tensor:
-    return torch.cat([torch.arange(span.start, span.stop) for span, *_ in windows])
+def slices_of(windows: list[Box], device: torch.device) -> Tensor:
+    """They are counted off on the device, since copying a list there would make the host wait."""
+    return torch.cat([torch.arange(span.start, span.stop, device=device) for span, *_ in windows])

@@ -8,50 +8,66 @@ _OURS = str(__package__).rpartition(".")[0]
 _KNOWN = ("torch.", "monai.", "dynamic_network_architectures.", f"{_OURS}.")
 
 
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether the device computes in bfloat16 natively. Emulated, it is slower than float32."""
+def half_type(device: torch.device, *, gradients: bool) -> torch.dtype | None:
+    """The 16-bit type in which the device computes natively, if any. Emulated, it is slower than float32.
+
+    A T4 or a V100 has only float16, in which gradients would vanish.
+    """
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        generation, _ = torch.cuda.get_device_capability(device)
+        return torch.bfloat16 if generation >= 8 else torch.float16 if generation == 7 and not gradients else None
+    return torch.bfloat16 if device.type == "cpu" and _cpu_has_bfloat16() else None
 
 
 def device_of(network: nn.Module) -> torch.device:
     return next(network.parameters()).device
 
 
+def is_known(network: nn.Module) -> bool:
+    """Whether all its code is from the libraries that we test."""
+    return all(type(layer).__module__.startswith(_KNOWN) for layer in network.modules())
+
+
 def channels_last(network: nn.Module) -> nn.Module:
     """Store the convolutions' weights channels-last, in place, so that they work in that layout.
 
-    A network with code from anywhere but the libraries that we test is left as it is, since a `view` in it could fail.
+    An unknown network is left as it is, since a `view` in it could fail.
     """
-    if all(type(layer).__module__.startswith(_KNOWN) for layer in network.modules()):
-        for weight in network.parameters():
-            if layout := {4: torch.channels_last, 5: torch.channels_last_3d}.get(weight.ndim):
-                weight.data = weight.data.to(memory_format=layout)
+    for weight in network.parameters() if is_known(network) else ():
+        if layout := {4: torch.channels_last, 5: torch.channels_last_3d}.get(weight.ndim):
+            weight.data = weight.data.to(memory_format=layout)
     return network
 
 
 def streamline(network: nn.Module, device: torch.device) -> None:
     """Spare a network whose convolutions are frozen, and that only runs `tuned`, what it would redo at every step."""
     for layer in network.modules():
-        if isinstance(layer, _ConvNd) and has_bfloat16(device):
-            layer.to(torch.bfloat16)
+        if isinstance(layer, _ConvNd) and (dtype := half_type(device, gradients=True)):
+            layer.to(dtype)
         elif isinstance(layer, nn.BatchNorm2d) and layer.num_features < 8 and device.type == "cpu":
             layer.register_forward_pre_hook(lambda _, args: args[0].contiguous())  # channels-last, it is not vectorized
 
 
 def precision(device: torch.device, *, tuned: bool) -> torch.autocast:
-    """A region in bfloat16 if `tuned` and native, else in float32, whatever region the caller is in."""
+    """A region in the `half_type` if `tuned` and there is one, else in float32, whatever region the caller is in."""
+    dtype = half_type(device, gradients=torch.is_grad_enabled()) if tuned else None
     # Autocast's weight cache would hide optimizer steps.
-    return torch.autocast(device.type, torch.bfloat16, enabled=tuned and has_bfloat16(device), cache_enabled=False)
+    return torch.autocast(device.type, dtype, enabled=dtype is not None, cache_enabled=False)
 
 
 def forward(network: nn.Module, images: Tensor, *, tuned: bool) -> Tensor:
     """The network's output for a batch of images, in whatever dtype and layout it comes."""
     with precision(images.device, tuned=tuned):
-        return network(images)
+        output = network(images)
+    overflowed = tuned and output.dtype == torch.float16 and not output.isfinite().all()
+    return forward(network, images, tuned=False) if overflowed else output
 
 
 def plain(values: Tensor) -> Tensor:
     """In float32 and C order."""
     return values.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
+
+
+def _cpu_has_bfloat16() -> bool:
+    """The chip may have instructions that oneDNN was told not to use, as by `ONEDNN_MAX_CPU_ISA`."""
+    return torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()

@@ -12,7 +12,7 @@ class Profile:
         late_epochs: length of the second, which adds the `late` terms; skipped when there are none.
         full_epochs: whether an epoch passes over every slice, or is a single batch.
         decay: the learning rate is multiplied by this every `decay_every` epochs.
-        tuned: bfloat16 where it is native; otherwise float32.
+        tuned: in 16 bits where they are native; otherwise float32.
         stride: the loss sees every so many rows and columns. At full size it costs as much as a small network.
         instance_rates: factors on the learning rate for a network with InstanceNorm, which a high one wrecks: with
             entropy alone, and with a term that holds the classes' sizes.

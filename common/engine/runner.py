@@ -37,7 +37,7 @@ class Runner:
     """Its prediction is the mean over `networks` and `flips`. The methods are free to change the networks.
 
     Attributes:
-        tuned: bfloat16 where it is native; otherwise float32.
+        tuned: in 16 bits where they are native; otherwise float32.
     """
 
     card: ModelCard
@@ -90,8 +90,8 @@ class Runner:
             size, starts, weights = (1, *size), [list(range(shape[0])), *starts], weights[None]
         else:
             size, starts, weights = tuple(size[a] for a in order), [starts[a] for a in order], weights.permute(order)
-        weights = weights[_inside(shape, size)].contiguous().to(self.scan.slices.device)
-        return Tiles(shape, size, starts, weights, tiling.batch)
+        device, batch = (torch.device("cpu"), 1) if self.scan.frugal else (self.scan.slices.device, tiling.batch)
+        return Tiles(shape, size, starts, weights[_inside(shape, size)].contiguous().to(device), batch)
 
     def predict(self, room: float = math.inf) -> Prediction:
         """Past `room` listed voxels, it raises a `TooLargeError`."""
@@ -129,12 +129,12 @@ class Runner:
         """(windows, slices, C, rows, columns). Each slice comes with its neighbours, if the model takes any."""
         slices, context, images = self.scan.slices, self.card.tiling.context, []
         for span, rows, columns in windows:
-            around = (
-                neighbours(torch.arange(span.start, span.stop), len(slices), context, self.scan.spacing[0])
-                if context
-                else None
-            )
-            stack = slices[span] if around is None else slices[around].transpose(1, 2).flatten(1, 2)
+            stack = slices[span]
+            if context:
+                own = torch.arange(span.start, span.stop, device=slices.device)
+                stack = (
+                    slices[neighbours(own, len(slices), context, self.scan.spacing[0])].transpose(1, 2).flatten(1, 2)
+                )
             images.append(view(stack, rows, columns) if view else stack[..., rows, columns])
         return torch.stack(images)
 

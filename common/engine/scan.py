@@ -57,10 +57,15 @@ def origin_entry(volume: Tensor) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Scan:
-    """`slices` are (N, C, H, W), and must not be changed: they may be the caller's own."""
+    """`slices` are (N, C, H, W), and must not be changed: they may be the caller's own.
+
+    Attributes:
+        frugal: its device is short of memory, so windows pass one at a time, and are summed on the CPU.
+    """
 
     slices: Tensor
     origin: Origin
+    frugal: bool = False
 
     @classmethod
     def of(cls, inputs: Tensor) -> "Scan":
@@ -104,7 +109,7 @@ class Scan:
         placement = Placement(
             shape=old.shape, affine=old.affine, grid=grid, to_grid=to_grid, across=old.across, kept=old.kept
         )
-        return Scan(slices.contiguous(), replace(self.origin, placement=placement))
+        return replace(self, slices=slices.contiguous(), origin=replace(self.origin, placement=placement))
 
     def cropped(self, window: Box) -> "Scan":
         """To some rows and columns."""

@@ -26,7 +26,7 @@ class Tiles:
     Attributes:
         size: of a window, which is padded where it is larger than the scan.
         starts: per axis.
-        weights: of the part of a window that lies in the scan.
+        weights: of the part of a window that lies in the scan. The sums are on their device, and in their dtype.
         batch: the most windows in one pass.
     """
 
@@ -83,7 +83,7 @@ class Tiles:
         depth = max(1, SLAB_VALUES // (classes * math.prod(box_shape(part))))
         sums: _Sums | None = None
         for batch in self.batches(windows, classes):
-            for window, logits in zip(batch, predict(batch), strict=True):
+            for window, logits in zip(batch, predict(batch).to(self.weights.device), strict=True):
                 sums = sums or _Sums(min(self.shape[0], self.extent[0] + depth - 1), part, logits, self.weights)
                 yield from sums.make_room(window[0], depth)
                 sums.add(window, logits)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from monai.metrics.regression import compute_ssim_and_cs
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..engine.loop import Handler, History, minimize
@@ -22,10 +22,15 @@ OFFSET, RANGE = 3.0, 6.0  # SSIM compares brightness as a ratio, so standardized
 
 
 def ssim_distance(clones: Tensor, slices: Tensor) -> Tensor:
-    """1 − SSIM. The slices go in as the channels of one image, which is far faster on the CPU than `SSIMLoss`."""
-    first, second = ((x + OFFSET).flatten(0, 1)[None] for x in (clones, slices))
-    similarity, _ = compute_ssim_and_cs(first, second, 2, (11, 11), (1.5, 1.5), data_range=RANGE)
-    return 1 - similarity.reshape(len(slices), -1).mean(1)
+    """1 − SSIM, in Gaussian windows of 11 pixels. MONAI's copies its window to the device at every call."""
+    x, y = clones + OFFSET, slices + OFFSET
+    bell, count = (torch.arange(-5, 6, device=x.device) / 1.5).square().div(-2).softmax(0), x.shape[:2].numel()
+    window = bell.outer(bell).expand(count, 1, -1, -1)
+    x, y, products, squares = (  # the slices go in as the channels of one image, which is fastest on the CPU
+        F.conv2d(z.flatten(0, 1), window, groups=count).reshape(len(slices), -1) for z in (x, y, x * y, x * x + y * y)
+    )
+    both, each, dark, flat = 2 * x * y, x * x + y * y, (0.01 * RANGE) ** 2, (0.03 * RANGE) ** 2
+    return 1 - ((both + dark) / (each + dark) * (2 * products - both + flat) / (squares - each + flat)).mean(1)
 
 
 # Each gives one value per slice.

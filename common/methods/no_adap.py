@@ -4,6 +4,7 @@ import copy
 import json
 import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from monai.inferers import Inferer
 from torch import Tensor, nn
 
 from ..engine.collect import NotFiniteError
+from ..engine.devices import repeatable, within_memory
 from ..engine.profiles import PROFILES, Profile
 from ..engine.runner import Runner
 from ..engine.scan import Scan
@@ -92,7 +94,9 @@ class SourceInferer(Inferer):
         # Tensors made in inference mode can never take part in a backward pass, so leave it before copying anything.
         with torch.inference_mode(False), torch.no_grad(), torch.autocast(inputs.device.type, enabled=False):
             request = (scan := Scan.of(inputs)).origin.request
-            return self.with_options(request.options if request else {})._infer(scan, model)
+            own = self.with_options(request.options if request else {})
+            with repeatable(inputs.device, tuned=own.profile.tuned):
+                return within_memory(partial(own._infer, model=model), scan)
 
     def with_options(self, options: Mapping[str, Any]) -> Self:
         """A copy with another `profile` or other `steps`, so that a request's are its own."""

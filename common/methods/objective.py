@@ -26,7 +26,7 @@ class ScanObjective:
         self.masks, self.flips = list(first.masks.values()), itertools.cycle(runner.flips)
 
     def __call__(self, windows: list[Box], epoch: int) -> dict[str, Tensor]:
-        slices, late = slices_of(windows), epoch > self.profile.epochs
+        slices, late = slices_of(windows, self.runner.scan.slices.device), epoch > self.profile.epochs
         probs = self.runner.probabilities(windows, flip=next(self.flips), stride=self.profile.stride)
         probs = self.canvas.lay(slices, windows[0], probs) if self.canvas else probs
         problems = self.targets[slices].problems(probs)

@@ -12,6 +12,7 @@ from ignite.engine import Events
 
 import common
 from common.catalog import BUNDLES
+from common.cli.doctor import describe_device, machine
 from common.engine.profiles import PROFILES
 from common.engine.runner import Runner
 from common.engine.scan import Scan
@@ -45,6 +46,14 @@ def head(title, *cells):
     print(f"\n## {title}\n")
     line(*cells)
     line("---", *["--:"] * (len(cells) - 1))
+
+
+def size(shape):
+    return " × ".join(map(str, shape))
+
+
+def hardware():
+    print(machine(), "", describe_device(DEVICE), sep="\n")
 
 
 def clock(work, *args, **settings):

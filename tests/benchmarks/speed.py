@@ -9,8 +9,6 @@ models and masks are made if they are missing. With `LABEL_VENV` set, it also ti
 import io
 import json
 import os
-import platform
-import re
 import sys
 import tempfile
 from contextlib import redirect_stdout
@@ -19,7 +17,6 @@ from pathlib import Path
 import fire
 import nibabel as nib
 import numpy as np
-import torch
 from monai.networks.nets import UNet
 from scipy import ndimage
 
@@ -27,16 +24,15 @@ from common import load_model
 from common.catalog import METHODS, run_bundle
 from common.cli.comparison.experiment import read_experiment
 from common.cli.comparison.runs import Runs
+from common.cli.comparison.workers import mapper
 from common.cli.export import export
 from common.data.synthetic import SOURCE, TARGET, make_subject
-from common.engine.precision import has_bfloat16
-from common.version import versions
 from common.workflows.launcher import keep_freed_memory
 
 from ..label.server import make_app, serve
 from ..support import rows, save
 from ..zoo import preprocessing, write_bundle
-from .measure import DEVICE, clock, command_line, head, line, load, process, recipe_seconds, report
+from .measure import clock, command_line, hardware, head, line, load, process, recipe_seconds, report, size
 from .stock import STOCK
 
 STEPS = "train#trainer#epoch_length"
@@ -44,10 +40,6 @@ USUAL = (384, 384, 24)
 SHAPES = [(192, 192, 12), USUAL, (256, 256, 256)]
 LARGE = {"channels": [32, 64, 128, 256, 360], "num_res_units": 2}
 RECIPE = ("Baseline s", "`paper` s", "`fast` s", "One pass s", "Baseline / `paper`", "Baseline / `fast`")
-
-
-def size(shape):
-    return " × ".join(map(str, shape))
 
 
 class Synthetic:
@@ -191,8 +183,8 @@ def real(data, work):
     runs = Runs(experiment, data, work, {"train": {}, "inference": {"html": False}})
 
     def dice(cohort, **spec):
-        with redirect_stdout(sys.stderr):
-            return f"{runs.result(spec, experiment.cohorts[cohort]).dice.mean():.1f}"
+        with redirect_stdout(sys.stderr), mapper(1) as each:
+            return f"{runs.results([(spec, experiment.cohorts[cohort])], each)[0].dice.mean():.1f}"
 
     def volumes(cohort, model):
         with redirect_stdout(sys.stderr):
@@ -249,11 +241,7 @@ def real(data, work):
 
 def main(data=None, work="out/results", only=("recipe", "interfaces", "commands")):
     keep_freed_memory()  # as the command line does; the baseline gains from it too
-    info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
-    cpu = (re.findall(r"model name\s*: (.+)", info) or [platform.processor()])[0]
-    device = torch.cuda.get_device_name(DEVICE) if DEVICE.type == "cuda" else "no GPU"
-    print(f"{cpu}, {torch.get_num_threads()} threads, {device}; native bfloat16: {has_bfloat16(DEVICE)}.")
-    print(", ".join(f"{name} {version}" for name, version in versions().items()) + ".")
+    hardware()
     if data:
         real(Path(data).resolve(), Path(work).resolve())
     with tempfile.TemporaryDirectory() as folder:

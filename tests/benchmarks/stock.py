@@ -86,11 +86,15 @@ def train(data, folder, *, cohort, network, spacing, patch, names, regions=None,
     )
 
 
+def trained(data, work, name):
+    if not (folder := Path(work) / "stock" / name).exists():
+        train(Path(data), folder, **STOCK[name])
+    return folder
+
+
 def main(data, work):
     for name, recipe in STOCK.items():
-        if not (folder := Path(work) / "stock" / name).exists():
-            train(Path(data), folder, **recipe)
-        if not folder.with_suffix(".json").exists():
+        if not (folder := trained(data, work, name)).with_suffix(".json").exists():
             codes = dict(zip(recipe["names"], recipe.get("regions", []), strict=False))
             priors(folder, Path(data) / recipe["cohort"], folder.with_suffix(".json"), codes)
 

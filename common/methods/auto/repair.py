@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from monai.networks.layers import gaussian_1d, separable_filtering
 from nibabel.affines import from_matvec
 from scipy import ndimage
 
@@ -40,14 +41,17 @@ class Appearance:
     """A scan's intensities, binned. What a class looks like is learnt from the scan, so it holds for any contrast."""
 
     def __init__(self, scan: Scan) -> None:
-        inside = body(scan.slices).any(1, keepdim=True).cpu()
-        self.inside, self.levels, self.counts = inside[:, 0].numpy(), [], []
-        for channel in scan.slices.cpu().split(1, 1):
-            smooth = torch.from_numpy(ndimage.gaussian_filter(channel.numpy(), 0.7, axes=(2, 3)))
-            mean, std = statistics(smooth, inside)
-            levels = smooth.sub_(mean).div_(std).add_(3).mul_(BINS / 6).clamp_(0, BINS - 1)[:, 0].byte().numpy()
-            self.levels.append(levels)
-            self.counts.append(sum(np.bincount(p[i], minlength=BINS) for p, i in zip(levels, self.inside, strict=True)))
+        inside = body(scan.slices).any(1, keepdim=True)
+        self.inside, self.levels, self.counts = inside[:, 0].cpu().numpy(), [], []
+        kernel = gaussian_1d(0.7, approx="sampled", normalize=True).to(scan.slices)
+        for channel in scan.slices.unbind(1):
+            smooth = channel.clone()
+            for part in smooth.split(16):
+                part.copy_(separable_filtering(part[None], kernel, "replicate")[0])
+            mean, std = statistics(smooth[:, None], inside)
+            levels = smooth.sub_(mean).div_(std).add_(3).mul_(BINS / 6).clamp_(0, BINS - 1).byte()
+            self.levels.append(levels.cpu().numpy())
+            self.counts.append(((levels + 1) * inside[:, 0]).flatten().bincount(minlength=BINS + 1)[1:].cpu().numpy())
 
     def log_odds(self, probs: np.ndarray, core: np.ndarray, box: Box) -> np.ndarray:
         """How much more often each voxel's intensity occurs in the class than in the rest of the body."""
