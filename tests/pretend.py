@@ -1,16 +1,16 @@
 """A second device that needs no hardware, and is as strict as a GPU.
 
 Its tensors are the CPU's, marked by their storage, and say that they are on `cpu:1`. Like CUDA it refuses to mix them
-with others or to give them to NumPy, and like MPS it has no float64. It lists each time that the host would wait for it.
+with others or to give them to NumPy, and like MPS it has no float64. It lists each time that the host would wait.
 """
 
 import traceback
-import weakref
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
+from torch.utils.weak import WeakIdKeyDictionary
 
 DEVICE = torch.device("cpu", 1)
 INDEXING = {"__getitem__", "__setitem__", "index_put", "index_put_"}
@@ -19,15 +19,19 @@ READING = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__", "n
 WRITING = {"tensor", "as_tensor", "new_tensor"}
 
 
+def storage(tensor):
+    return tensor if tensor.is_mkldnn else tensor.untyped_storage()
+
+
 class Pretend(TorchFunctionMode):
     """`fits` is told each operation's name and result, and says whether the device has room for it."""
 
     def __init__(self, fits=lambda name, result: True):
         super().__init__()
-        self.fits, self.storages, self.waits = fits, weakref.WeakSet(), []
+        self.fits, self.storages, self.waits = fits, WeakIdKeyDictionary(), []
 
     def holds(self, tensor):
-        return tensor.untyped_storage() in self.storages
+        return storage(tensor) in self.storages
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
         name, kwargs = getattr(func, "__name__", ""), dict(kwargs or {})
@@ -85,7 +89,7 @@ class Pretend(TorchFunctionMode):
                     raise TypeError(f"{name} made a float64 tensor on the device")
                 if not self.fits(name, tensor):
                     raise torch.OutOfMemoryError("The pretend device is out of memory.")
-                self.storages.add(tensor.untyped_storage())
+                self.storages[storage(tensor)] = True
         return result
 
     def _names_it(self, device):

@@ -84,10 +84,9 @@ def _checks(folder: Path, device: torch.device) -> Iterator[tuple[str, Callable[
 
     def segment(method: str, model: str) -> tuple[float, ...]:
         out = f"{method} on {model}"
-        given = {"dataset_dir": folder / "target", "output_dir": own / out, "device": str(device)}
-        run_bundle(
-            method, checkpoint=cpu / model, **given, **({"inferer#tuning#settled": 1} if method == "auto" else {})
-        )
+        given: dict = {"dataset_dir": folder / "target", "output_dir": own / out, "device": str(device)}
+        given |= {"inferer#tuning#settled": 1} if method == "auto" else {}  # or a good mask would end it at once
+        run_bundle(method, checkpoint=cpu / model, **given)
         masks = [next(place.glob("*/*_seg.nii.gz")) for place in dict.fromkeys([own / out, cpu / out])]
         return tuple(_dice(masks[0], other) for other in (next(folder.glob("target/labels/*")), *masks[1:]))
 

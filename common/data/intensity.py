@@ -43,12 +43,15 @@ def is_masked(values: np.ndarray) -> bool:
 
 
 def finite(voxels: Tensor) -> Tensor:
-    """A copy in which NaN and infinities are background: the least of the other values."""
-    result = voxels.nan_to_num(np.inf, np.inf, np.inf)
-    low = float(result.min())
-    if not result.nan_to_num_(low, low, low).max() > low:
+    """With NaN and infinities as background: the least of the other values. It is a copy only if there were any."""
+    values = voxels.numpy()  # torch would first copy a file's voxels into C order
+    if not np.isfinite([low := values.min(), high := values.max()]).all():
+        good = np.isfinite(values)
+        low, high = values.min(initial=np.inf, where=good), values.max(initial=-np.inf, where=good)
+        voxels = voxels.nan_to_num(*[float(low)] * 3)
+    if not high > low:
         raise InputError("all its voxels have the same value, so there is nothing to segment. Export it again.")
-    return result
+    return voxels
 
 
 def blur_matrix(size: int, sigma: float) -> Tensor:

@@ -29,7 +29,7 @@ def repeatable(device: torch.device, *, tuned: bool) -> Iterator[None]:
             switch(torch.backends.cudnn, "benchmark", False)
             switch(torch.backends.cudnn, "deterministic", True)
             switch(torch.utils.deterministic, "fill_uninitialized_memory", False)
-            for operation in () if tuned else (torch.backends.cudnn.conv, torch.backends.cuda.matmul):
+            for operation in () if tuned else (torch.backends.cudnn.conv, torch.backends.cuda.matmul):  # type: ignore[attr-defined]
                 switch(operation, "fp32_precision", "ieee")
             undo.callback(torch.set_deterministic_debug_mode, mode := torch.get_deterministic_debug_mode())
             torch.set_deterministic_debug_mode(mode or "warn")  # a user's network may need a kernel that has none

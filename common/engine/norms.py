@@ -43,22 +43,6 @@ def free_norms(network: nn.Module, device: torch.device) -> list[nn.Parameter]:
     return parameters
 
 
-class _InstanceNorm(nn.InstanceNorm3d):
-    """Torch's own turns channels-last input around and back. This takes a quarter off a pass of an nnU-Net."""
-
-    def forward(self, windows: torch.Tensor) -> torch.Tensor:
-        each = [F.batch_norm(x, None, None, self.weight, self.bias, True, 0.0, self.eps) for x in windows.split(1)]
-        return torch.cat(each) if len(each) > 1 else each[0]
-
-
-def keep_layout(network: nn.Module) -> nn.Module:
-    """Have 3D InstanceNorm layers work in their input's memory layout, in place."""
-    for layer in network.modules():
-        if type(layer) is nn.InstanceNorm3d and not layer.track_running_stats:
-            layer.__class__ = _InstanceNorm
-    return network
-
-
 def has_norms(network: nn.Module) -> bool:
     return any(isinstance(layer, _NormBase | nn.GroupNorm | nn.LayerNorm) for layer in network.modules())
 

@@ -11,11 +11,11 @@ _KNOWN = ("torch.", "monai.", "dynamic_network_architectures.", f"{_OURS}.")
 def half_type(device: torch.device, *, gradients: bool) -> torch.dtype | None:
     """The 16-bit type in which the device computes natively, if any. Emulated, it is slower than float32.
 
-    A T4 or a V100 has only float16, in which gradients would vanish.
+    On a GPU that is float16, as in nnU-Net, but gradients would vanish in it. A T4 or a V100 has no other.
     """
     if device.type == "cuda":
         generation, _ = torch.cuda.get_device_capability(device)
-        return torch.bfloat16 if generation >= 8 else torch.float16 if generation == 7 and not gradients else None
+        return (torch.bfloat16 if gradients else torch.float16) if generation >= 7 + gradients else None
     return torch.bfloat16 if device.type == "cpu" and _cpu_has_bfloat16() else None
 
 

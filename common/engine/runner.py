@@ -18,8 +18,9 @@ from ..models.prediction import Prediction, activate
 from ..models.segmenter import ModelCard, Segmenter
 from ..shape import Box
 from .collect import collect, slab_masks
-from .norms import batch_norms, keep_layout, mixing_statistics
-from .precision import channels_last, forward, plain
+from .kernels import quicken
+from .norms import batch_norms, mixing_statistics
+from .precision import forward, is_known, plain
 from .scan import Scan
 from .tiles import Slab, Tiles
 from .views import View
@@ -27,6 +28,7 @@ from .views import View
 STATISTICS_WINDOWS = 32  # spread over the scan, from which BatchNorm takes the subject's statistics
 # Up to here, each fold has sums of its own. nnU-Net's are float16, and round enough in a small scan's corners to show.
 APART_VALUES = 2**26
+HEAVY = 2**45  # weights × voxels passed: some ten seconds of one core in float32
 FLIPPED_CLASSES = 16  # at a time, since a copy of one window's logits can take a gigabyte
 
 Flip = tuple[int, ...]  # of the network's spatial axes
@@ -52,7 +54,7 @@ class Runner:
         networks = [
             copy.deepcopy(network).to(scan.slices.device).eval() for network in model.members(finetuned=finetuned)
         ]
-        return cls(model.card, [channels_last(keep_layout(n)) for n in networks], model.card.tiling.flips, scan, tuned)
+        return cls(model.card, list(map(quicken, networks)), model.card.tiling.flips, scan, tuned)
 
     def first(self) -> "Runner":
         """One pass of the recipe: the first network, unflipped."""
@@ -70,6 +72,13 @@ class Runner:
     @property
     def passes(self) -> int:
         return len(self.networks) * len(self.flips)
+
+    @property
+    def worth_tuning(self) -> bool:
+        """Whether a prediction is so much work that 16 bits' speed outweighs a few other voxels in the mask."""
+        weights = sum(weight.numel() for weight in self.networks[0].parameters())
+        voxels = self.passes * len(self.tiles.windows) * math.prod(self.tiles.size)
+        return weights * voxels > HEAVY and is_known(self.networks[0])
 
     @property
     def flat(self) -> bool:

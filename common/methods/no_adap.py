@@ -4,6 +4,7 @@ import copy
 import json
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -152,7 +153,8 @@ class SourceInferer(Inferer):
         return Result(prediction, source, scan.placement, report, clone)
 
     def _open(self, scan: Scan, model: Segmenter) -> Case:
-        runner = Runner.of(model, scan, tuned=self.profile.tuned and model.card.takes_bfloat16)
+        runner = Runner.of(model, scan, tuned=False)
+        runner = replace(runner, tuned=self.profile.tuned and (model.card.takes_bfloat16 or runner.worth_tuning))
         try:
             source = runner.predict()
         except NotFiniteError:

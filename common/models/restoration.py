@@ -32,12 +32,16 @@ class Restoration:
         """
         box, table = box or whole(self.placement.shape), np.array(codes, np.min_scalar_type(max(codes)))
         mask = np.zeros(box_shape(box), table.dtype, order="F")  # as files store it
-        for place, classes, scores in self._slabs(box):
-            if not self.prediction.overlapping:  # `max` is several times faster than `argmax` on the CPU
-                mask[place] = table[[0, *classes]][scores.max(0).indices.numpy()]
-                continue
-            for k in filter(classes.__contains__, order):
-                mask[place][scores[1 + classes.index(k)].numpy() > (0 if self.as_logits else 0.5)] = table[k]
+        overlapping, bar = self.prediction.overlapping, 0 if self.as_logits else 0.5
+        for target, source, scores, reaches in self._slabs(box):
+            place = mask[relative(target, box)]
+            best = None if overlapping else self._resample(scores[:1], source, target)[0].clone()
+            for k in filter(reaches.__contains__, order if overlapping else sorted(order)):
+                n, own = 1 + list(reaches).index(k), relative(reaches[k], target)
+                score = self._resample(scores[n : n + 1], source, reaches[k])[0]
+                np.copyto(place[own], table[k], where=(score > (bar if best is None else best[own])).numpy())
+                if best is not None:
+                    best[own].clamp_(min=score)
         return mask
 
     def probabilities(self, box: Box | None = None) -> Tensor:
@@ -46,37 +50,40 @@ class Restoration:
         probs = torch.zeros(1 + len(self.prediction.regions), *box_shape(box))
         probs[0] = 1
         overlapping = self.prediction.overlapping
-        for (x, y, z), classes, scores in self._slabs(box):
-            probs[[0, *classes], x, y, z] = activate(scores, 0, overlapping=overlapping) if self.as_logits else scores
+        for target, source, scores, reaches in self._slabs(box):
+            scores, (x, y, z) = self._resample(scores, source, target), relative(target, box)
+            probs[[0, *reaches], x, y, z] = activate(scores, 0, overlapping=overlapping) if self.as_logits else scores
         return probs
 
-    def _slabs(self, box: Box) -> Iterator[tuple[Box, list[int], Tensor]]:
-        """Places in the box, the classes that are possible there, and the scores of the background and of those."""
+    def _resample(self, scores: Tensor, source: Box, target: Box) -> Tensor:
+        matrix, nearest = self.placement.to_slices, [self.placement.order.index(a) for a in self.placement.nearest]
+        needed = shared(source, reach(matrix, target, self.prediction.shape)) or source
+        slices, rows, columns = relative(needed, source)
+        return resample(scores[:, slices, rows, columns], between(matrix, target, needed), box_shape(target), nearest)
+
+    def _slabs(self, box: Box) -> Iterator[tuple[Box, Box, Tensor, dict[int, Box]]]:
+        """A part of the box, the grid's voxels that it draws on, their scores, and where in it each class is possible.
+
+        The scores are the background's and those classes'.
+        """
         matrix, axis, shape = self.placement.to_slices, self.placement.file_axis, self.prediction.shape
-        nearest = [self.placement.order.index(a) for a in self.placement.nearest]
         if not (inner := shared(box, self.placement.kept)):
             return
         voxels = max(math.prod(box_shape(inner)), math.prod(box_shape(reach(matrix, inner, shape))))
         depth = max(1, SLAB_VOXELS * box_shape(inner)[axis] // voxels)
         for first in range(inner[axis].start, inner[axis].stop, depth):
             slab = (*inner[:axis], slice(first, min(first + depth, inner[axis].stop)), *inner[axis + 1 :])
-            slices = reach(matrix, slab, shape)[0]
-            near = {
-                k: part for k, r in self.prediction.regions.items() if len(part := r.voxels[r.voxels.within(slices)])
-            }
-            if not near:
-                continue
-            occupied = (slice(0, shape[0]), *enclosing(part.box for part in near.values())[1:])
-            if not (target := shared(slab, _touched(matrix, occupied, shape, self.placement.shape))):
-                continue
-            source = reach(matrix, target, shape)
-            scores = self.prediction.logits(source, list(near))
-            scores = scores if self.as_logits else activate(scores, 0, overlapping=self.prediction.overlapping)
-            yield (
-                relative(target, box),
-                list(near),
-                resample(scores, between(matrix, target, source), box_shape(target), nearest),
-            )
+            slices, reaches = reach(matrix, slab, shape)[0], {}
+            for k, region in self.prediction.regions.items():
+                if len(part := region.voxels[region.voxels.within(slices)]):
+                    occupied = (slice(0, shape[0]), *part.box[1:])
+                    if own := shared(slab, _touched(matrix, occupied, shape, self.placement.shape)):
+                        reaches[k] = own
+            if reaches:
+                source = reach(matrix, target := enclosing(reaches.values()), shape)
+                scores = self.prediction.logits(source, list(reaches))
+                scores = scores if self.as_logits else activate(scores, 0, overlapping=self.prediction.overlapping)
+                yield target, source, scores, reaches
 
 
 def _touched(matrix: np.ndarray, box: Box, grid: tuple[int, ...], file: tuple[int, ...]) -> Box:

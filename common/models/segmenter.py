@@ -41,7 +41,7 @@ class ModelCard(Classes, ABC):
     training: dict[str, Any] = field(default_factory=dict)
 
     standardized: ClassVar[bool] = False  # whether its scans reach the network with zero mean and unit variance
-    takes_bfloat16: ClassVar[bool] = False  # unadapted; else only float32 gives the mask that its makers' tools give
+    takes_bfloat16: ClassVar[bool] = False  # even for little work; else only float32 gives its makers' very mask
     interpolates_logits: ClassVar[bool] = False
 
     def __deepcopy__(self, memo: dict) -> Self:

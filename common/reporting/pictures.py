@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..data.io import read_volume
 from ..data.label_files import Target, read_codes
 from ..data.subjects import Subject
 from ..errors import InputError
@@ -16,15 +15,15 @@ from ..shape import whole
 from .preview import make_preview
 
 
-def preview_subject(subject: Subject, frames: np.ndarray, frame: int, found: Result, card: ModelCard) -> dict[str, Any]:
-    """Of one of the (frames, X, Y, Z) masks."""
+def preview_subject(subject: Subject, output: dict[str, Any], card: ModelCard) -> dict[str, Any]:
+    """From what the evaluator made of it. Of several frames, the one that it names is shown."""
+    frames, frame = output["pred"].numpy(), output["result"].get("shown_frame", 0)
+    found: Result = output["found"][frame]
     placement, axis, mask = found.placement, found.placement.file_axis, frames[frame]
     slices, everything = _choose_slices(mask, found), whole(placement.shape)
     boxes = [(*everything[:axis], slice(n, n + 1), *everything[axis + 1 :]) for n in slices]
-    scan = read_volume(subject["image"])
-    images = {"scan": _take(scan.voxels[frame], slices, axis)}
-    target = Target(scan.shape, scan.affine, scan.oriented, len(frames))
-    del scan
+    images = {"scan": torch.cat([output["picture"][box] for box in boxes], axis).float().numpy()}
+    target = Target(placement.shape, placement.affine, output["image"].meta["oriented"], len(frames))
     if found.clone is not None:
         images["clone"] = torch.cat([placement.to_file(found.clone[:1], box)[0] for box in boxes], axis).numpy()
     masks = dict.fromkeys(("before", "after"), _take(mask, slices, axis))

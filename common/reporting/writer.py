@@ -130,9 +130,8 @@ class ResultWriter:
             if not files.volume_path(key).exists():
                 files.write_volume(key, np.concatenate([self._restore(key, frame) for frame in found]), affine)
         if self.html:
-            frame = output["result"].get("shown_frame", 0)
             try:
-                preview = preview_subject(files.subject, masks, frame, found[frame], self.card)
+                preview = preview_subject(files.subject, output, self.card)
             except Exception as error:  # the mask is the result, and a picture of it must not fail it
                 preview = {"error": explain(error, self.folder, output["subject"])}
             files.write_preview(preview)

@@ -13,8 +13,7 @@ from monai.data import Dataset
 
 from ..data.io import fingerprint
 from ..data.labels import mean_dice
-from ..engine.norms import keep_layout
-from ..engine.precision import channels_last
+from ..engine.kernels import quicken
 from ..errors import InputError, out_of_memory
 from ..failures import explain
 from ..files import digest
@@ -160,7 +159,7 @@ class SiteTrainer:
         if not (shares := course.shares(scans, trust)).any():
             return None
         student = copy.deepcopy(model)
-        network = channels_last(keep_layout(student.segmenter))
+        network = quicken(student.segmenter)
 
         def losses() -> Iterator[torch.Tensor]:
             chosen = draw(shares)

@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import os
 import platform
 import re
 import sys
@@ -69,8 +70,10 @@ def _run(parser: ConfigParser, workflow: str) -> None:
 def keep_freed_memory() -> None:
     """Stop glibc from handing each large tensor back to the kernel, only to fault it in again on the next step.
 
+    The largest go back all the same, so torch is asked for huge pages, which it grants until it has made a tensor.
     This holds for the whole process, so only the command line asks for it.
     """
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if platform.libc_ver()[0] == "glibc":
         m_trim_threshold, m_mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)

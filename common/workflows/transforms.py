@@ -8,8 +8,10 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import InvertibleTransform, MapTransform
 from monai.utils import TraceKeys
+from torch import Tensor
 
 from ..data.formats import location
+from ..data.intensity import sample
 from ..data.io import read_volume
 from ..data.label_files import Target
 from ..data.labels import as_indices, millilitres, read_classes
@@ -62,7 +64,7 @@ class ToModelGridd(MapTransform, InvertibleTransform):
         notes, oriented = scan.meta.get("notes", "").splitlines(), scan.meta.get("oriented", True)
         self.push_transform(volume, extra_info={"origin": Origin(placement, int(lost), oriented, notes)})
         if self.label_key is None:
-            return {**data, key: volume}
+            return {**data, key: volume} | ({"picture": _picture(voxels[0])} if "subject" in data else {})
         classes = own_label({**data, "label": data[self.label_key]}, volume, self.card).astype(np.int16)
         return {**data, key: volume, self.label_key: placement.labels_to_grid(torch.from_numpy(classes)[None])}
 
@@ -73,6 +75,11 @@ class ToModelGridd(MapTransform, InvertibleTransform):
         restored = MetaTensor(placement.to_file(volume.as_tensor())).copy_meta_from(volume)
         restored.affine = torch.from_numpy(placement.affine)
         return {**data, key: restored}
+
+
+def _picture(channel: Tensor) -> Tensor:
+    """For a cohort's page, in half the memory. About its median, 16 bits hold more shades than a screen shows."""
+    return (channel - torch.from_numpy(sample(channel.numpy(), 1000)).median().nan_to_num()).bfloat16()
 
 
 def own_label(data: Data, volume: MetaTensor, card: ModelCard) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Whole commands of the tools that users already run, beside ours, on the same models and scans.
 
-    python -m tests.benchmarks.rivals DATA MODELS WORK [--only prostate,abdomen,deep,large,bundle]
+    python -m tests.benchmarks.rivals DATA MODELS WORK [--only prostate,abdomen,deep,large,bundle,tile,rounding]
 
 DATA holds the cohorts of docs/results.md, and MODELS an nnU-Net folder each in `prostate` and `abdomen`. Run it on an
 idle machine: nnU-Net takes every core, and is many times slower beside another job.
@@ -12,6 +12,7 @@ import sys
 import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import fire
 import nibabel as nib
@@ -20,10 +21,16 @@ import torch
 import torch.nn.functional as F
 from monai.utils import ensure_tuple
 
+from common import load_network, make_inferer
+from common.engine import runner
+from common.engine.kernels import quicken
+from common.engine.precision import forward
+from common.workflows.launcher import keep_freed_memory
+
 from .. import nnunet
-from ..support import dice, mask, save, voxels
+from ..support import dice, mask, save, volume, voxels
 from . import stock
-from .measure import DEVICE, command_line, hardware, head, line, process, size
+from .measure import DEVICE, clock, command_line, hardware, head, line, process, size
 
 PREDICT = Path(sys.executable).with_name("nnUNetv2_predict_from_modelfolder")
 USUAL_SIZE = {  # what nnU-Net plans for a whole-body CT: 31 M parameters
@@ -35,6 +42,7 @@ USUAL_SIZE = {  # what nnU-Net plans for a whole-body CT: 31 M parameters
     "n_conv_per_stage_decoder": 2,
 }
 PATCH = 128
+CASES = "prostate", "abdomen", "deep", "large", "bundle"
 RUNNABLE = {
     "dataset": {"_target_": "Dataset", "data": "$[{'image': f} for f in @datalist]", "transform": "@preprocessing"},
     "evaluator": {
@@ -74,15 +82,19 @@ def large_model(small, folder):
     return nnunet.write_model(folder, plans, dataset, "3d_fullres", {"all": nnunet.build(plans, dataset, "3d_fullres")})
 
 
+def agreement(mask, reference):
+    return [dice(mask == k, reference == k) for k in np.unique(reference) if k]
+
+
 def ours(name, scans, theirs, their_masks, folder, methods, **model):
     """A row. The masks' agreement is the Dice of the class and scan on which they agree least."""
     runs = [
         command_line(method, dataset_dir=scans[0].parent, output_dir=folder / method, **model) for method in methods
     ]
     pairs = [(mask(folder / "no_adap", s.name.removesuffix(".nii.gz")), their_masks(s)) for s in scans]
-    agreement = min(dice(a == k, b == k) for a, b in pairs for k in np.unique(b) if k)
+    least = min(score for pair in pairs for score in agreement(*pair))
     (plain, peak), adapted = runs[0], [runs[1][0], runs[1][0] / theirs[0]] if len(runs) > 1 else ["", ""]
-    line(name, theirs[0], plain, theirs[0] / plain, f"{agreement:.4f}", *adapted, theirs[1], peak)
+    line(name, theirs[0], plain, theirs[0] / plain, f"{least:.4f}", *adapted, theirs[1], peak)
 
 
 def against_nnunet(name, model, scans, folder, methods=("no_adap", "auto")):
@@ -126,13 +138,50 @@ def measure(case, data, models, work, folder):
         against_bundle(f"Prostate bundle, {len(pelvis)} BIDMC scans", bundle, pelvis, folder)
 
 
-def main(data, models, work, only=("prostate", "abdomen", "deep", "large", "bundle")):
+def tile(models):
+    """One pass as nnU-Net makes it, and as we do. The better of two, since the first also picks the kernels."""
+    keep_freed_memory()
+    with tempfile.TemporaryDirectory() as folder:
+        (network,) = load_network(large_model(next((models / "abdomen").iterdir()), Path(folder))).eval().members()
+    window = torch.randn(1, 1, *[PATCH] * 3, device=DEVICE)
+
+    def best(work):
+        return min(clock(lambda: float(work()[0, 0, 0, 0, 0])) for _ in range(2))
+
+    with torch.no_grad():
+        with torch.autocast(DEVICE.type, enabled=DEVICE.type == "cuda"):
+            theirs = best(lambda: network.to(DEVICE)(window))
+        quicken(network)
+        seconds = best(lambda: forward(network, window, tuned=True))
+    head(f"One tile of {PATCH}³, with the same allocator settings", "Parameters", "Theirs s", "Ours s", "Times as fast")
+    line(f"{sum(p.numel() for p in network.parameters()) / 1e6:.0f} M", theirs, seconds, theirs / seconds)
+
+
+def rounding(data, models):
+    """The shared models are too small to be run in 16 bits, so here they are made to."""
+    head("16 bits against float32, by class and scan", "Cohort", "Mean Dice", "Least")
+    for cohort in ("abdomen/ct_test", "abdomen/mr_test", "prostate/bidmc_test"):
+        model, scores = load_network(next((models / Path(cohort).parent).iterdir())), []
+        for scan in sorted((data / cohort).glob("images/*")):
+            inputs = volume(scan, model).to(DEVICE)
+            with patch.object(runner, "HEAVY", 0):
+                found = [make_inferer("no_adap", profile=name).infer(inputs, model) for name in ("fast", "paper")]
+            scores += agreement(*(model.card.to_mask(each.prediction, each.placement) for each in found))
+        line(cohort, f"{np.mean(scores):.4f}", f"{min(scores):.4f}")
+
+
+def main(data, models, work, only=(*CASES, "tile", "rounding")):
     hardware()
+    (data, models, work), only = (Path(path).resolve() for path in (data, models, work)), ensure_tuple(only)
     columns = "Theirs s", "`no_adap` s", "Times as fast", "Agreement", "`auto` s", "`auto` / theirs"
     head("Against the model's own tool", "Model and scans", *columns, "Their peak GB", "`no_adap` peak GB")
-    for case in ensure_tuple(only):
+    for case in filter(only.__contains__, CASES):
         with tempfile.TemporaryDirectory() as folder:
-            measure(case, *(Path(path).resolve() for path in (data, models, work)), Path(folder))
+            measure(case, data, models, work, Path(folder))
+    if "tile" in only:
+        tile(models)
+    if "rounding" in only:
+        rounding(data, models)
 
 
 if __name__ == "__main__":

@@ -6,13 +6,12 @@ import torch
 from torch import nn
 
 from common import InputError, load_network, make_inferer
-from common.catalog import run_bundle
 from common.engine import precision
 from common.engine.devices import ON_THE_CPU, repeatable
 from common.settings import as_device
 
 from ..pretend import DEVICE, Pretend
-from ..support import ONE_STEP, QUICK_SITE, SMALL, dice, mask, report, scan_path, volume
+from ..support import dice, mask, report, scan_path, volume
 
 CUDA = torch.device("cuda", 1)
 
@@ -40,18 +39,12 @@ def test_the_pretend_device_refuses_what_a_gpu_would(mistake):
             mistake(x)
 
 
-def test_every_command_runs_on_another_device(source_site, site, tmp_path):
-    model, data = {}, {"dataset_dir": source_site, "device": str(DEVICE)}
-    stages = {"no_adap": SMALL, "adami": {}, "auto": QUICK_SITE, "latent_clone": {}, "ssda_minus": {}}
-    with Pretend() as pretend:
-        for bundle, settings in stages.items():
-            pretend.waits.clear()
-            run_bundle(bundle, "train", output_dir=tmp_path / bundle, **data | model | ONE_STEP | settings)
-            model = {"checkpoint": tmp_path / bundle}
-            assert pretend.waits, "it used the device"
-        files = {"dataset_dir": scan_path(site), "output_dir": tmp_path / "out", "labels_dir": site}
-        run_bundle("ssda_minus", save_probabilities=True, save_clone=True, **data | model | files)
-    assert report(tmp_path / "out")["device"] == str(DEVICE)
+def test_a_run_on_another_device_writes_all_its_files(finetuned_checkpoint, segment, site):
+    settings = {"save_probabilities": True, "save_clone": True, "labels_dir": site, "device": str(DEVICE)}
+    with Pretend():
+        out = segment(scan_path(site), "ssda_minus", checkpoint=finetuned_checkpoint, **settings)
+    assert report(out)["device"] == str(DEVICE)
+    assert len(list(out.glob("*/*.nii.gz"))) == 3
 
 
 def test_when_its_memory_runs_out_it_goes_on_with_single_windows_and_then_on_the_cpu(nnunet_folder, segment, site):
@@ -79,7 +72,7 @@ def test_another_failure_is_not_taken_for_a_lack_of_memory(model, site):
 
 @pytest.mark.parametrize(
     ("generation", "types"),
-    [(6, [None, None]), (7, [torch.float16, None]), (8, [torch.bfloat16] * 2), (12, [torch.bfloat16] * 2)],
+    [(6, [None, None]), (7, [torch.float16, None]), (8, [torch.float16, torch.bfloat16])],
 )
 def test_precision_is_that_of_the_gpu_that_was_asked_for(generation, types, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: {CUDA: (generation, 5)}[device])

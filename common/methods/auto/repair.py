@@ -43,11 +43,11 @@ class Appearance:
     def __init__(self, scan: Scan) -> None:
         inside = body(scan.slices).any(1, keepdim=True)
         self.inside, self.levels, self.counts = inside[:, 0].cpu().numpy(), [], []
-        kernel = gaussian_1d(0.7, approx="sampled", normalize=True).to(scan.slices)
+        kernel = gaussian_1d(torch.tensor(0.7), approx="sampled", normalize=True).to(scan.slices)
         for channel in scan.slices.unbind(1):
             smooth = channel.clone()
             for part in smooth.split(16):
-                part.copy_(separable_filtering(part[None], kernel, "replicate")[0])
+                part.copy_(separable_filtering(part[None], [kernel] * 2, "replicate")[0])
             mean, std = statistics(smooth[:, None], inside)
             levels = smooth.sub_(mean).div_(std).add_(3).mul_(BINS / 6).clamp_(0, BINS - 1).byte()
             self.levels.append(levels.cpu().numpy())

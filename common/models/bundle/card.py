@@ -20,7 +20,7 @@ from .config import Invert
 from .grid import Preprocessing
 from .postprocessing import Postprocessing
 
-DENSE_VALUES = 2**26  # classes × voxels up to which even the plain steps are left to the bundle's own transforms
+DENSE_VALUES = 2**21  # classes × voxels up to which even the plain steps are left to the bundle's own transforms
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -81,7 +81,7 @@ class Preprocessing:
         shape, key = tuple(voxels.shape[1:]), self.keys[0]
         meta = {"original_channel_dim": 0, "original_affine": affine, "spatial_shape": np.array(shape)}
         data: dict[str, Any] = {}
-        for name, part in zip(self.keys, finite(voxels).chunk(len(self.keys)), strict=True):
+        for name, part in zip(self.keys, finite(voxels).clone().chunk(len(self.keys)), strict=True):
             data |= {name: MetaTensor(part, torch.from_numpy(affine), dict(meta)), f"{name}_meta_dict": dict(meta)}
         del part
         to_grid, moves, large = np.eye(4), [], False

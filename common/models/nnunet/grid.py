@@ -32,11 +32,9 @@ def layout(affine: np.ndarray, plans: Plans, orientation: str | None) -> Slicing
 
 def preprocess(voxels: Tensor, affine: np.ndarray, plans: Plans, slicing: Slicing) -> tuple[Tensor, Placement]:
     shape, voxels = tuple(voxels.shape[1:]), finite(voxels)
-    filled = (voxels != 0).any(0, keepdim=True)
-    kept = bounding_box(filled[0].numpy())
-    volume, filled = (slicing.apply(x[:, kept[0], kept[1], kept[2]]).contiguous() for x in (voxels, filled))
-    del voxels
-    _normalize(volume.numpy(), filled[0].numpy(), plans)
+    x, y, z = kept = bounding_box(np.asarray(voxels.numpy().any(0)))
+    volume = slicing.apply(voxels[:, x, y, z]).clone(memory_format=torch.contiguous_format)
+    _normalize(volume.numpy(), plans)
 
     spacing = voxel_sizes(affine).round(12)[list(slicing.axes)].tolist()
     target = [*spacing[: 3 - len(plans.configuration.spacing)], *plans.configuration.spacing]
@@ -77,10 +75,10 @@ def _check(grid: tuple[int, ...], extent: np.ndarray, plans: Plans) -> None:
         )
 
 
-def _normalize(volume: np.ndarray, filled: np.ndarray, plans: Plans) -> None:
+def _normalize(volume: np.ndarray, plans: Plans) -> None:
     schemes = vars(library("nnunetv2.preprocessing.normalization.default_normalization_schemes"))
     masked, statistics = plans.entries["use_mask_for_norm"], plans.manager.foreground_intensity_properties_per_channel
-    inside = ndimage.binary_fill_holes(filled).astype(np.int8) - 1 if any(masked) else None
+    inside = ndimage.binary_fill_holes(volume.any(0)).astype(np.int8) - 1 if any(masked) else None
     for c, name in enumerate(plans.entries["normalization_schemes"]):
         volume[c] = schemes[name](masked[c], statistics[str(c)]).run(volume[c], inside)
 

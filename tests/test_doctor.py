@@ -1,0 +1,50 @@
+import pytest
+
+from common import InputError
+from common.catalog import METHODS
+from common.cli import doctor
+
+from .pretend import DEVICE, Pretend
+
+
+def table(capsys):
+    lines = capsys.readouterr().out.splitlines()
+    cells = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if line.startswith("| cpu")]
+    return {(device, run): rest for device, run, *rest in cells}
+
+
+def with_steps(most):
+    return {
+        name: (bundle, start, settings | {doctor.STEPS: most.get(name, 1)})
+        for name, (bundle, start, settings) in doctor.MODELS.items()
+    }
+
+
+def test_every_training_and_every_method_runs_on_another_device_and_agrees(monkeypatch, capsys):
+    monkeypatch.setattr(doctor, "MODELS", with_steps({"2D": 20}))
+    monkeypatch.setattr(doctor, "RUNS", [run for run in doctor.RUNS if run[2] == "2D"])
+    with Pretend() as pretend:
+        doctor.doctor(str(DEVICE))
+    rows = table(capsys)
+    assert pretend.waits, "it used the device"
+    assert len(rows) == 2 * (len(METHODS) + len(doctor.MODELS))
+    assert all(float(peak) > 0.1 and result == "ok" for _, peak, *_, result in rows.values())
+    assert {rows[str(DEVICE), f"{method}, 2D"][3] for method in METHODS} == {"1.000"}
+
+
+def test_a_device_that_fails_or_disagrees_is_named_and_the_rest_still_runs(monkeypatch, capsys):
+    def faulty(name, result):
+        if name == "cross_entropy":
+            raise RuntimeError("no kernel image")
+        if name == "conv2d":
+            result.detach().neg_()
+        return True
+
+    monkeypatch.setattr(doctor, "MODELS", {"2D": with_steps({"2D": 20})["2D"]})
+    monkeypatch.setattr(doctor, "RUNS", [("no_adap", "2D", "2D")])
+    with Pretend(faulty), pytest.raises(InputError, match="2 of 4 checks failed"):
+        doctor.doctor(str(DEVICE))
+    results = [row[-1] for row in table(capsys).values()]
+    assert results[:2] == ["ok", "ok"]
+    assert "no kernel image" in results[2]
+    assert "disagrees" in results[3]
