@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/tta-bundles demo --output_dir demo
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal
 
 # MONAI Label needs older DICOM packages and torchvision, so it gets an environment of its own, without this project.
 # PyPI's pair of torch and torchvision is a CUDA build of 5.5 GB, so a machine with no GPU takes conda-forge's.
@@ -43,6 +43,7 @@ WORK ?= out/results
 bench: install
 	$(if $(wildcard $(LABEL_VENV)/bin/monailabel),LABEL_VENV=$(abspath $(LABEL_VENV))) \
 	$(BIN)/python -m tests.benchmarks.speed $(if $(DATA),--data $(DATA) --work $(WORK))
+	$(if $(MODELS),$(BIN)/python -m tests.benchmarks.rivals $(DATA) $(MODELS) $(WORK))
 
 results: install
 	$(BIN)/tta-bundles compare ten_shifts --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}" --workers 2

@@ -141,7 +141,7 @@ def torchrun(ranks, bundle, config, *arguments):
     options = [f"--nproc_per_node={ranks}", "--master_addr=127.0.0.1", f"--master_port={port}"]
     run = ["-m", "monai.bundle", "run", "--config_file", BUNDLES / bundle / "configs" / f"{config}.yaml"]
     command = [sys.executable, "-m", "torch.distributed.run", *options, *run, *arguments]
-    return subprocess.run(command, env=ONE_THREAD, capture_output=True, text=True, timeout=300)
+    return subprocess.run(command, env=ONE_THREAD, capture_output=True, encoding="utf-8", timeout=300)
 
 
 def same_weights(a, b):

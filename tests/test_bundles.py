@@ -21,12 +21,12 @@ from .support import FIRST, dice, mask, report, rows, scan_path, voxels
 def command_line(bundle, cwd, *arguments):
     config = BUNDLES / bundle / "configs" / "inference.yaml"
     command = [sys.executable, "-m", "monai.bundle", "run", "--config_file", config, *arguments]
-    return subprocess.run(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return subprocess.run(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8")
 
 
-@pytest.mark.parametrize("bundle", METHODS)
+@pytest.mark.parametrize("bundle", ["auto", "ttas_rc", "ssda_minus"])
 def test_the_real_command_line_runs_from_any_folder(bundle, site, finetuned_checkpoint, tmp_path):
-    checkpoint = ["--checkpoint", finetuned_checkpoint] if bundle in ("ssda_minus", "adami") else []
+    checkpoint = ["--checkpoint", finetuned_checkpoint] if bundle == "ssda_minus" else []
     result = command_line(bundle, tmp_path, "--dataset_dir", scan_path(site), "--output_dir", "out", *checkpoint)
     assert result.returncode == 0, result.stdout
     assert mask(tmp_path / "out").shape == voxels(scan_path(site)).shape

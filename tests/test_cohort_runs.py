@@ -45,7 +45,9 @@ def test_a_rank_with_no_subject_does_not_hold_the_run_up(cohort, checkpoint, tmp
 
 def test_after_a_kill_the_same_command_finishes_the_rest(cohort, checkpoint, segment, tmp_path):
     arguments = ["--checkpoint", checkpoint, "--dataset_dir", cohort, "--output_dir", tmp_path / "out"]
-    with subprocess.Popen([sys.executable, "-u", *RUN, *arguments], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [sys.executable, "-u", *RUN, *arguments], stdout=subprocess.PIPE, encoding="utf-8"
+    ) as process:
         next(line for line in process.stdout if line.startswith("[1/5]"))
         process.kill()
     statuses = [row["status"] for row in rows(segment(cohort) / "summary.csv")]

@@ -74,7 +74,9 @@ def test_it_runs_from_any_folder_without_this_project_and_gives_the_same_mask(ex
     assert subprocess.run([python, "-c", "import common"], capture_output=True, **run).returncode
     command = [python, "-m", "monai.bundle", "run", "--config_file", exported / "ttas_rc/configs/inference.yaml"]
     subprocess.run([*command, "--dataset_dir", scan_path(site), "--output_dir", "there"], check=True, **run)
-    assert np.array_equal(mask(tmp_path / "there"), mask(segment(scan_path(site))))
+    assert np.array_equal(
+        mask(tmp_path / "there"), mask(segment(scan_path(site), checkpoint=exported / "ttas_rc/models/model.pt"))
+    )
 
 
 def test_nothing_is_replaced_unasked(checkpoint, tmp_path):

@@ -26,7 +26,9 @@ def test_the_demo_runs_from_the_wheel_alone_and_adaptation_helps(tmp_path):
 
     # `python -m` looks in the working folder first, so this is the wheel's copy.
     command = [sys.executable, "-m", "common", "demo", "--output_dir", tmp_path / "demo"]
-    printed = subprocess.run(command, cwd=tmp_path / "site", check=True, stdout=subprocess.PIPE, text=True).stdout
+    printed = subprocess.run(
+        command, cwd=tmp_path / "site", check=True, stdout=subprocess.PIPE, encoding="utf-8"
+    ).stdout
     assert "SYNTHETIC" in printed
     dice = {row["method"]: float(row["dice"]) for row in rows(tmp_path / "demo/results.csv") if row["class"] == "mean"}
     assert dice.keys() == {"NoAdap", *METHODS[1:], "auto, for the site", "Oracle"}

@@ -36,7 +36,7 @@ class Restoration:
         for target, source, scores, reaches in self._slabs(box):
             place = mask[relative(target, box)]
             best = None if overlapping else self._resample(scores[:1], source, target)[0].clone()
-            for k in filter(reaches.__contains__, order if overlapping else sorted(order)):
+            for k in filter(reaches.__contains__, order if overlapping else reaches):
                 n, own = 1 + list(reaches).index(k), relative(reaches[k], target)
                 score = self._resample(scores[n : n + 1], source, reaches[k])[0]
                 np.copyto(place[own], table[k], where=(score > (bar if best is None else best[own])).numpy())

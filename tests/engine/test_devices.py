@@ -57,7 +57,7 @@ def test_when_its_memory_runs_out_it_goes_on_with_single_windows_and_then_on_the
     assert run("roomy", lambda *_: True) == (str(DEVICE), False)
     assert run("no batches", lambda name, result: name != "conv3d" or len(result) == 1) == (str(DEVICE), False)
     assert run("no sums", lambda name, _: name != "empty_permuted") == (str(DEVICE), False)
-    assert run("no network", lambda name, _: name != "conv3d") == ("cpu", True)
+    assert run("no network", lambda name, _: name != "batch_norm") == ("cpu", True)
 
 
 def test_another_failure_is_not_taken_for_a_lack_of_memory(model, site):

@@ -28,8 +28,9 @@ def same(a, b):
     return all(torch.equal(x, y) for x, y in zip(a.state_dict().values(), b.state_dict().values(), strict=True))
 
 
-def test_a_stage_changes_only_its_own_part(model, vae_checkpoint, finetuned_checkpoint):
-    with_vae, finetuned = load_model(vae_checkpoint), load_model(finetuned_checkpoint)
+def test_a_stage_changes_only_its_own_part(model, vae_checkpoint, site, tmp_path):
+    run_bundle("ssda_minus", "train", checkpoint=vae_checkpoint, dataset_dir=site, output_dir=tmp_path, **SHORT)
+    with_vae, finetuned = load_model(vae_checkpoint), load_model(tmp_path)
     assert same(model.segmenter, with_vae.segmenter)
     assert same(model.segmenter, finetuned.segmenter)
     assert same(with_vae.vae, finetuned.vae)
