@@ -26,6 +26,7 @@ from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
 LABELS = {"background": 0, "wall": 1, "cavity": 2, "side": 3}
 NAME = "Dataset001_Tiny"
+BFLOAT16 = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def plan(folder, cases, *, residual=False, **dataset):
@@ -98,7 +99,7 @@ def train(plans, dataset, configuration, cases, *, steps, seed=0, rate=0.02, fli
         images, truth = batch[:, :-1], batch[:, -1:]
         if labels.has_regions:
             truth = torch.cat([torch.isin(truth, torch.tensor(region)) for region in labels.foreground_regions], 1)
-        with torch.autocast("cpu", torch.bfloat16, enabled=torch.cpu._is_avx512_bf16_supported()):
+        with torch.autocast("cpu", torch.bfloat16, enabled=BFLOAT16):
             logits = network(images)
         optimizer.zero_grad()
         loss(logits.float(), truth.float()).backward()

@@ -18,7 +18,6 @@ cohorts:
     values: {task: abdomen, nnunet: "{data}/../models/abdomen/nnUNetTrainerNoMirroring__nnUNetPlans__3d_fullres"}
   MR to CT: {test: abdomen/ct_test, source: abdomen/mr_train, target: abdomen/ct_train, group: Shifts, values: {task: abdomen}}
   bSSFP: {test: cardiac/bssfp_test, source: cardiac/bssfp_train, target: cardiac/bssfp_test, group: Own, values: {task: cardiac}}
-  RUNMC: {test: prostate/runmc_test, source: prostate/runmc_train, target: prostate/runmc_test, group: Own, values: {task: prostate}}
   T2: {test: brain/t2_test, source: brain/t2_train, target: brain/t2_test, group: Own, values: {task: brain}}
   CT: {test: abdomen/ct_test, source: abdomen/ct_train, target: abdomen/ct_test, group: Own, values: {task: abdomen}}
 
@@ -36,7 +35,6 @@ models:
   ranked: &again {<<: *site, model: site, rounds: 1, labels: 3, choice: ranking}
   random_0: {<<: *again, choice: 0}
   random_1: {<<: *again, choice: 1}
-  random_2: {<<: *again, choice: 2}
   nnunet_site: &nnunet_site {bundle: auto, checkpoint: "{nnunet}", data: target, calibration: "without_{task}"}
   nnunet_site_1: {<<: *nnunet_site, labels: 1}
   nnunet_site_5: {<<: *nnunet_site, labels: 5}
@@ -57,8 +55,15 @@ tables:
       Plain fine-tuning, 1: {bundle: ssda_minus, model: plain}
       ssda_minus, 1: {bundle: ssda_minus, model: ssda}
       Site model, 1: {bundle: no_adap, model: site_1}
+      Oracle: &oracle {bundle: no_adap, model: oracle}
+
+  - title: Five labels
+    cohorts: [FLAIR, MR to CT]
+    detail: false
+    rows:
+      NoAdap: *source
       Site model, 5: {bundle: no_adap, model: site_5}
-      Oracle: {bundle: no_adap, model: oracle}
+      Oracle: *oracle
 
   - title: An nnU-Net
     text: It has no priors file.
@@ -75,14 +80,13 @@ tables:
 
   - title: Which scans to label
     text: The site model is adapted for one more round, with three labels.
-    cohorts: [FLAIR, MR to CT]
+    cohorts: [MR to CT]
     detail: false
     rows:
       Site model: *adapted
       By the ranking: {bundle: no_adap, model: ranked}
       At random, first draw: {bundle: no_adap, model: random_0}
       At random, second draw: {bundle: no_adap, model: random_1}
-      At random, third draw: {bundle: no_adap, model: random_2}
 
   - title: With no shift
     text: Each model is adapted to unseen scans of its own site, and scored on them.
