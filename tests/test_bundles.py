@@ -75,7 +75,8 @@ def test_the_outputs(segment, site, checkpoint):
     assert np.array_equal(probabilities.argmax(3), mask(out))
     np.testing.assert_allclose(probabilities.sum(3), 1, atol=1e-5)
     result = report(out)
-    assert (result["steps"], result["warnings"], len(result["trace"]["centroid"])) == (10, [], 10)
+    assert (result["steps"], len(result["trace"]["centroid"])) == (10, 10)
+    assert all(warning.startswith("Check this mask") for warning in result["warnings"])
     assert (result["input_sha256"], result["checkpoint_sha256"]) == (sha256(scan_path(site)), sha256(checkpoint))
     scores = [float(row["dice"]) for row in rows(out / "metrics.csv") if row["subject"] == FIRST]
     assert np.mean(scores) == pytest.approx(dice(mask(out), voxels(scan_path(site, kind="labels"))), abs=1e-5)

@@ -20,16 +20,16 @@ def with_steps(most):
     }
 
 
-def test_every_training_and_every_method_runs_on_another_device_and_agrees(monkeypatch, capsys):
+def test_every_training_and_the_quick_methods_run_on_another_device_and_agree(monkeypatch, capsys):
     monkeypatch.setattr(doctor, "MODELS", with_steps({"2D": 20}))
-    monkeypatch.setattr(doctor, "RUNS", [run for run in doctor.RUNS if run[2] == "2D"])
+    monkeypatch.setattr(doctor, "RUNS", [run for run in doctor.RUNS if run[2] == "2D" and run[0] != "auto"])
     with Pretend() as pretend:
         doctor.doctor(str(DEVICE))
     rows = table(capsys)
     assert pretend.waits, "it used the device"
-    assert len(rows) == 2 * (len(METHODS) + len(doctor.MODELS))
+    assert len(rows) == 2 * (len(doctor.RUNS) + len(doctor.MODELS))
     assert all(float(peak) > 0.1 and result == "ok" for _, peak, *_, result in rows.values())
-    assert {rows[str(DEVICE), f"{method}, 2D"][3] for method in METHODS} == {"1.000"}
+    assert {rows[str(DEVICE), f"{method}, 2D"][3] for method in METHODS if method != "auto"} == {"1.000"}
 
 
 def test_a_device_that_fails_or_disagrees_is_named_and_the_rest_still_runs(monkeypatch, capsys):

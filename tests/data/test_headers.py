@@ -12,7 +12,7 @@ from common.data.cohorts import find_scans
 from common.data.intensity import in_hounsfield_units
 from common.data.io import read_volume, write_volume
 
-from ..support import dice, mask, report, rows, save, save_itk, save_nrrd
+from ..support import dice, mask, report, rows, save, save_itk, save_nrrd, scan_path, voxels
 
 AFFINE = from_matvec(np.diag([-1.5, 1.25, 4]), [30, 20, -10])
 VOXELS = np.random.default_rng(0).integers(0, 500, (9, 7, 12)).astype(np.int16)
@@ -100,7 +100,8 @@ def test_a_missing_spacing_or_colour_is_an_error_in_every_format(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["nifti", "analyze", "nrrd"])
-def test_with_no_orientation_the_layouts_are_tried_and_the_report_says_so(form, site, image, segment, clean, tmp_path):
+def test_with_no_orientation_the_layouts_are_tried_and_the_report_says_so(form, source_site, segment, tmp_path):
+    image, clean = voxels(scan_path(source_site)), mask(segment(scan_path(source_site), out="clean"))
     turns = ["nifti", "analyze", "nrrd"].index(form) + 1
     turned, path = np.rot90(image, turns), tmp_path / {"nifti": "p.nii.gz", "analyze": "p.hdr", "nrrd": "p.nrrd"}[form]
     if form == "nrrd":
