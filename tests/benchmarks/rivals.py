@@ -55,7 +55,7 @@ RUNNABLE = {
             "_target_": "Compose",
             "transforms": [
                 "@postprocessing",
-                {"_target_": "SaveImaged", "keys": "pred", "output_dir": "@output_dir", "output_postfix": "pred"},
+                {"_target_": "SaveImaged", "keys": "pred", "output_dir": "@output_dir", "output_postfix": "seg"},
             ],
         },
         "val_handlers": "@handlers",
