@@ -77,11 +77,11 @@ def as_output_dir(value: object) -> Path:
 
 
 def as_device(device: object) -> torch.device:
-    """The device that the setting names; `auto` is CUDA when present. Under `torchrun`, each rank has its own GPU."""
+    """The device that the setting names; `auto` is CUDA when present. Under `torchrun`, the ranks share out the GPUs."""
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cuda" and "LOCAL_RANK" in os.environ:
-        device = f"cuda:{os.environ['LOCAL_RANK']}"
+        device = f"cuda:{int(os.environ['LOCAL_RANK']) % max(torch.cuda.device_count(), 1)}"
     if not re.fullmatch(r"(cpu|cuda|mps)(:\d{1,2})?", str(device)):
         raise InputError(f"device must be auto, cpu, cuda, cuda:N or mps, but is {device!r}.")
     count = torch.get_device_module(found := torch.device(str(device))).device_count()

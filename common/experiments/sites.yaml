@@ -1,8 +1,9 @@
 # The source of docs/results_sites.md: `make results DATA=...`. The cohorts are not distributed with this project.
 title: Results of adaptation to a site
 text: |
-  This page is written by `tta-bundles compare sites --workers 2`, through `make results DATA=...`, from one seed. The cohorts,
-  their credits and the hardware are those of `results.md`, and so is the judge that was fitted without each task.
+  This page is written by `tta-bundles compare sites`, which `make results DATA=...` calls, from one seed. It ran on an H100 with
+  torch 2.11 and `--workers 14`. Every training is as long as a CPU's default, which is a fifth to a third of a GPU's. The
+  cohorts and their credits are those of `results.md`, and so is the judge that was fitted without each task.
 
   A model is adapted on one cohort (20 LGE, 24 FLAIR, 8 MR or 18 CT scans), and scored with `no_adap` on other subjects of
   that site. The augmentation and the learning rate were chosen on FLAIR and CT to MR, with their test subjects in view, and
@@ -22,23 +23,24 @@ cohorts:
   CT: {test: abdomen/ct_test, source: abdomen/ct_train, target: abdomen/ct_test, group: Own, values: {task: abdomen}}
 
 models:
-  robust: {bundle: no_adap, data: source}
-  oracle: {bundle: no_adap, data: target}
-  site: &site {bundle: auto, model: robust, data: target, calibration: "without_{task}"}
+  robust: {bundle: no_adap, data: source, epochs: 40}
+  oracle: {bundle: no_adap, data: target, epochs: 40}
+  site: &site {bundle: auto, model: robust, data: target, calibration: "without_{task}", epochs: 8}
   site_1: {<<: *site, labels: 1}
   site_5: {<<: *site, labels: 5}
   strays: {<<: *site, strays: prostate/ucl_test}
-  adami: {bundle: adami, model: robust, data: target}
-  vae: {bundle: latent_clone, model: robust, data: source}
-  ssda: &ssda {bundle: ssda_minus, model: vae, data: target, subjects: 1}
+  adami: {bundle: adami, model: robust, data: target, epochs: 8}
+  vae: {bundle: latent_clone, model: robust, data: source, epochs: 40}
+  ssda: &ssda {bundle: ssda_minus, model: vae, data: target, subjects: 1, epochs: 3}
   plain: &plain {<<: *ssda, clone: false, local_loss: false, source_weight: 0}
   ranked: &again {<<: *site, model: site, rounds: 1, labels: 3, choice: ranking}
   random_0: {<<: *again, choice: 0}
   random_1: {<<: *again, choice: 1}
-  nnunet_site: &nnunet_site {bundle: auto, checkpoint: "{nnunet}", data: target, calibration: "without_{task}"}
+  random_2: {<<: *again, choice: 2}
+  nnunet_site: &nnunet_site {bundle: auto, checkpoint: "{nnunet}", data: target, calibration: "without_{task}", epochs: 8}
   nnunet_site_1: {<<: *nnunet_site, labels: 1}
   nnunet_site_5: {<<: *nnunet_site, labels: 5}
-  nnunet_adami: {bundle: adami, checkpoint: "{nnunet}", data: target}
+  nnunet_adami: {bundle: adami, checkpoint: "{nnunet}", data: target, epochs: 8}
   unused_vae: {bundle: latent_clone, checkpoint: "{nnunet}", data: source, epochs: 1}
   nnunet_plain: {<<: *plain, model: unused_vae}
 
@@ -55,15 +57,8 @@ tables:
       Plain fine-tuning, 1: {bundle: ssda_minus, model: plain}
       ssda_minus, 1: {bundle: ssda_minus, model: ssda}
       Site model, 1: {bundle: no_adap, model: site_1}
-      Oracle: &oracle {bundle: no_adap, model: oracle}
-
-  - title: Five labels
-    cohorts: [FLAIR, MR to CT]
-    detail: false
-    rows:
-      NoAdap: *source
       Site model, 5: {bundle: no_adap, model: site_5}
-      Oracle: *oracle
+      Oracle: {bundle: no_adap, model: oracle}
 
   - title: An nnU-Net
     text: It has no priors file.
@@ -80,13 +75,14 @@ tables:
 
   - title: Which scans to label
     text: The site model is adapted for one more round, with three labels.
-    cohorts: [MR to CT]
+    cohorts: [LGE, MR to CT]
     detail: false
     rows:
       Site model: *adapted
       By the ranking: {bundle: no_adap, model: ranked}
       At random, first draw: {bundle: no_adap, model: random_0}
       At random, second draw: {bundle: no_adap, model: random_1}
+      At random, third draw: {bundle: no_adap, model: random_2}
 
   - title: With no shift
     text: Each model is adapted to unseen scans of its own site, and scored on them.
