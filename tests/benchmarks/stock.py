@@ -1,6 +1,6 @@
 """Train two 3D networks with stock MONAI code, and wrap them as third-party bundles for `--source_bundle`.
 
-Only the priors files, which are measured afterwards, come from this project.
+Of this project, they use only the choice of arithmetic, and the priors files that are measured afterwards.
 
 python -m tests.benchmarks.stock DATA WORK
 """
@@ -16,8 +16,10 @@ from monai.losses import DiceCELoss, DiceLoss
 from monai.utils import set_determinism
 
 from common.cli.priors import priors
+from common.engine.precision import precision
 
 from ..zoo import preprocessing, write_bundle
+from .measure import DEVICE
 
 STOCK = {
     "unet_instance_softmax": {
@@ -62,23 +64,23 @@ def train(data, folder, *, cohort, network, spacing, patch, names, regions=None,
     ]
     files = [{"image": f, "label": f.parents[1] / "labels" / f.name} for f in sorted((data / cohort).glob("images/*"))]
     loader = DataLoader(CacheDataset(files, T.Compose(load + augment)), batch_size=2, shuffle=True, drop_last=True)
-    net = parser.get_parsed_content("network").to(memory_format=torch.channels_last_3d)
+    net = parser.get_parsed_content("network").to(DEVICE, memory_format=torch.channels_last_3d)
     loss = DiceLoss(sigmoid=True, batch=True) if regions else DiceCELoss(to_onehot_y=True, softmax=True, batch=True)
     epochs = steps // len(loader)
     optimizer = torch.optim.Adam(net.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, epochs * len(loader), pct_start=0.1)
     for _ in range(epochs):
         for batch in loader:
-            with torch.autocast("cpu", torch.bfloat16):
-                logits = net(batch["image"])
+            with precision(DEVICE, tuned=True):
+                logits = net(batch["image"].to(DEVICE))
             optimizer.zero_grad()
-            loss(logits.float(), batch["label"]).backward()
+            loss(logits.float(), batch["label"].to(DEVICE)).backward()
             optimizer.step()
             schedule.step()
     write_bundle(
         folder,
         network=network,
-        weights=net.state_dict(),
+        weights=net.cpu().state_dict(),
         transforms=preprocessing(spacing),
         inferer={"_target_": "SlidingWindowInferer", "roi_size": patch, "sw_batch_size": 4, "overlap": 0.25},
         names=names,
