@@ -61,9 +61,13 @@ class Runner:
         return replace(self, networks=self.networks[:1], flips=self.flips[:1])
 
     def single(self, n: int, *, tuned: bool) -> "Runner":
-        """Such a pass with a copy of its network. Successive `n` take other networks and flips."""
-        network, flip = copy.deepcopy(self.networks[n % len(self.networks)]), self.flips[n % len(self.flips)]
+        """Another such pass. Successive `n` take other networks and flips."""
+        network, flip = self.networks[n % len(self.networks)], self.flips[n % len(self.flips)]
         return replace(self, networks=[network], flips=[flip], tuned=tuned)
+
+    def copied(self) -> "Runner":
+        """With networks that can change while this runner's stay as they are."""
+        return replace(self, networks=copy.deepcopy(self.networks))
 
     def showing(self, slices: Tensor) -> "Runner":
         """The same networks on another version of the scan."""

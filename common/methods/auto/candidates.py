@@ -99,7 +99,8 @@ class Candidate:
             search = replace(SEARCHES["fast"], epochs=0, tuned=tuned)
             slices, _ = find_clones(case.model.vae, slices, distance=ssim_distance, search=search, handlers=(), seed=0)
         runner = replace(case.runner.single(number, tuned=tuned), scan=replace(scan, slices=slices))
-        runner.mix_statistics(self.statistics)
+        if self.statistics:
+            (runner := runner.copied()).mix_statistics(self.statistics)
         return runner
 
     def places(self, shape: tuple[int, ...]) -> np.ndarray:
@@ -117,7 +118,7 @@ class Candidate:
         self, case: Case, tags: dict[int, np.ndarray], method: AdaptationInferer, *, tuned: bool
     ) -> tuple[Witness, History]:
         """Of a network whose norm layers were fitted to this version."""
-        runner = self.runner(case, 0, tuned=tuned)
+        runner = self.runner(case, 0, tuned=tuned).copied()
         origin = replace(runner.scan.origin, request=Request(tags=tags))
         runner = replace(runner, scan=replace(runner.scan, origin=origin))
         outcome = method.adapt(runner, replace(case, runner=runner, source=runner.predict(ROOM)))

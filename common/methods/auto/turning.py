@@ -36,7 +36,7 @@ def check_header(case: Case, tuning: Tuning, *, tuned: bool) -> tuple[Layout, li
 
 
 def _gap(runner: Runner, tuned: bool) -> float:
-    (own := runner.single(0, tuned=tuned)).mix_statistics(1)
+    (own := runner.single(0, tuned=tuned).copied()).mix_statistics(1)
     return statistics_gap(runner.networks[0], own.networks[0]) + 1e-6
 
 
