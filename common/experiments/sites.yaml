@@ -1,9 +1,9 @@
 # The source of docs/results_sites.md: `make results DATA=...`. The cohorts are not distributed with this project.
 title: Results of adaptation to a site
 text: |
-  This page is written by `tta-bundles compare sites`, which `make results DATA=...` calls, from one seed. It ran on an H100 with
-  torch 2.11 and `--workers 14`. Every training is as long as a CPU's default, which is a fifth to a third of a GPU's. The
-  cohorts and their credits are those of `results.md`, and so is the judge that was fitted without each task.
+  This page is written by `tta-bundles compare sites`, which `make results DATA=...` calls, from one seed. Every training is as long
+  as a CPU's default, which is a fifth to a third of a GPU's. The cohorts and their credits are those of `results.md`, and so
+  is the judge that was fitted without each task.
 
   A model is adapted on one cohort (20 LGE, 24 FLAIR, 8 MR or 18 CT scans), and scored with `no_adap` on other subjects of
   that site. The augmentation and the learning rate were chosen on FLAIR and CT to MR, with their test subjects in view, and
