@@ -29,6 +29,7 @@ class Targets:
         moments: by name, the subject's (K, 2) target moments M̄; NaN for a class that has none yet.
         overlapping: whether each class has a sigmoid of its own.
         absent: the classes that are nowhere in the scan. They are on no slice, and their `prior` means nothing.
+        as_printed: the terms are the paper's to the letter: lengths count this grid's pixels, and ν has no cap.
     """
 
     prior: Tensor
@@ -36,6 +37,7 @@ class Targets:
     moments: dict[str, Tensor] = field(default_factory=dict)
     overlapping: bool = False
     absent: tuple[int, ...] = ()
+    as_printed: bool = False
 
     def __getitem__(self, slices: Tensor) -> "Targets":
         return replace(self, present=self.present[slices])
@@ -54,6 +56,7 @@ class Targets:
             self.present[:, : k + 1 : k],
             {name: moment[: k + 1 : k] for name, moment in self.moments.items()},
             absent=(1,) * (k in self.absent),
+            as_printed=self.as_printed,
         )
 
     @property
@@ -90,7 +93,8 @@ class WeightedEntropy(Term):
         each = targets.prior.reciprocal().unbind()
         weights = torch.stack([each[0] if k in targets.absent else weight for k, weight in enumerate(each)])
         counted = torch.stack([weight for k, weight in enumerate(each) if k not in targets.absent])
-        most = MOST_WEIGHT * counted[1:].median() if len(counted) > 1 else each[0]
+        capped = len(counted) > 1 and not targets.as_printed
+        most = MOST_WEIGHT * counted[1:].median() if capped else counted.max()
         entropy = -(probs * (probs + EPS).log()).mean((0, 2, 3))
         return (weights.minimum(most) * entropy).sum() / counted.minimum(most).sum()
 
@@ -122,7 +126,7 @@ class RatioKL(Term):
 class MomentPenalty(Term):
     """λ · [|M − M̄| − band]₊², summed over the foreground classes present and both axes; mean over slices (Eq. 4).
 
-    Lengths are scaled to the paper's grid, so that λ has the same effect on any other.
+    Lengths are scaled to the paper's grid, so that λ has the same effect on any other, unless `as_printed`.
 
     Attributes:
         moment: `centroid` or `distance_to_centroid`.
@@ -147,4 +151,5 @@ class MomentPenalty(Term):
         band = self.tolerance * (targets.prior[1:, None] * pixels / math.pi).sqrt()
         excess = ((self.describe(probs[:, 1:]) - target.nan_to_num()).abs() - band).relu()
         active = targets.present[:, 1:, None] & target.isfinite()
-        return self.weight * PAPER_GRID**2 / pixels * (excess.square() * active).sum((1, 2)).mean()
+        scale = 1 if targets.as_printed else PAPER_GRID**2 / pixels
+        return self.weight * scale * (excess.square() * active).sum((1, 2)).mean()

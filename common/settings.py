@@ -77,7 +77,7 @@ def as_output_dir(value: object) -> Path:
 
 
 def as_device(device: object) -> torch.device:
-    """The device that the setting names; `auto` is CUDA when present. Under `torchrun`, the ranks share out the GPUs."""
+    """The device that the setting names; `auto` is CUDA when present. The ranks of `torchrun` share out the GPUs."""
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cuda" and "LOCAL_RANK" in os.environ:

@@ -23,7 +23,7 @@ class LearningRateSchedule:
 
     def attach(self, engine: Engine) -> None:
         run = _run(engine)
-        schedule = torch.optim.lr_scheduler.StepLR(run.optimizer, run.profile.decay_every, run.profile.decay)
+        schedule = torch.optim.lr_scheduler.LambdaLR(run.optimizer, run.profile.decay_after)
         engine.add_event_handler(Events.EPOCH_COMPLETED, lambda: schedule.step())
 
 

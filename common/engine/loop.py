@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import torch
-from ignite.engine import Engine
+from ignite.engine import Engine, Events
 from torch import Tensor
 
 from ..losses import Targets
@@ -56,13 +56,14 @@ def minimize(
     epoch_length: int = 1,
     targets: Targets | None = None,
 ) -> History:
-    """Run Adam on `parameters`, in place.
+    """Run the profile's optimizer on `parameters`, in place.
 
     Args:
         objective: maps a batch and the epoch to tensors, among them the `losses` to sum. Handlers find them in
             `engine.state.output`.
     """
-    optimizer = torch.optim.Adam(parameters, profile.learning_rate, weight_decay=profile.weight_decay, fused=True)
+    kind = torch.optim.Adam if profile.adam else torch.optim.SGD
+    optimizer = kind(parameters, profile.learning_rate, weight_decay=profile.weight_decay, fused=True)
 
     @torch.enable_grad()
     def step(engine: Engine, batch: Any) -> dict[str, Tensor]:
@@ -74,6 +75,8 @@ def minimize(
 
     engine = Engine(step)
     engine.state.run = run = Run(profile, optimizer, targets)  # type: ignore[attr-defined]
+    if profile.restart:
+        engine.add_event_handler(Events.EPOCH_STARTED(once=profile.epochs + 1), lambda: optimizer.state.clear())
     for handler in handlers:
         handler.attach(engine)
     engine.run(batches, max_epochs=profile.epochs + profile.late_epochs, epoch_length=epoch_length)

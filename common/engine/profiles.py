@@ -12,6 +12,9 @@ class Profile:
         late_epochs: length of the second, which adds the `late` terms; skipped when there are none.
         full_epochs: whether an epoch passes over every slice, or is a single batch.
         decay: the learning rate is multiplied by this every `decay_every` epochs.
+        restart: the second phase is a new run from the first one's weights, with a new optimizer at the first rate.
+        adam: otherwise plain gradient descent.
+        printed_terms: see `Targets.as_printed`.
         tuned: in 16 bits where they are native; otherwise float32.
         stride: the loss sees every so many rows and columns. At full size it costs as much as a small network.
         instance_rates: factors on the learning rate for a network with InstanceNorm, which a high one wrecks: with
@@ -29,6 +32,9 @@ class Profile:
     decay: float = 1
     decay_every: int = 1
     weight_decay: float = 0
+    restart: bool = False
+    adam: bool = True
+    printed_terms: bool = False
     tuned: bool
     stride: int = 1
     instance_rates: tuple[float, float] = (1, 1)
@@ -37,6 +43,11 @@ class Profile:
     def batch(self, slices: int) -> int:
         """Single batches are twice as large for a deep scan, of which they would see too little."""
         return self.batch_size * (2 if not self.full_epochs and slices > 8 * self.batch_size else 1)
+
+    def decay_after(self, epochs: int) -> float:
+        """The factor on the learning rate once this many epochs are done."""
+        restarted = self.restart and self.late_epochs and epochs >= self.epochs
+        return self.decay ** ((epochs - self.epochs if restarted else epochs) // self.decay_every)
 
     def with_steps(self, steps: int) -> "Profile":
         """This profile, cut or stretched to a number of steps that is shared among the phases as before."""
@@ -70,6 +81,8 @@ PROFILES = {
         decay=0.9,
         decay_every=20,
         weight_decay=1e-4,
+        restart=True,
+        printed_terms=True,
         tuned=False,
     ),
 }

@@ -3,16 +3,16 @@ title: "MMWHS: CT to MR"
 cohorts:
   CT to MR: {test: mr_test, source: ct_train, target: mr_train, unit: vox}
 models:
-  source: &source {bundle: no_adap, data: source, augmentation: paper, loss: cross_entropy, plane: coronal, max_grid: 256}
+  source: &source {bundle: no_adap, data: source, profile: paper, plane: coronal, max_grid: 256}
   oracle: {<<: *source, data: target}
-  vae: {bundle: latent_clone, model: source, data: source}
-  ssda_1: {bundle: ssda_minus, model: vae, data: target, subjects: 1}
-  ssda_5: {bundle: ssda_minus, model: vae, data: target, subjects: 5}
+  vae: {bundle: latent_clone, model: source, profile: paper, data: source}
+  ssda_1: {bundle: ssda_minus, model: vae, profile: paper, data: target, subjects: 1}
+  ssda_5: {bundle: ssda_minus, model: vae, profile: paper, data: target, subjects: 5}
 tables:
   - rows:
       NoAdap: {bundle: no_adap, model: source}
       Latent clone: {bundle: latent_clone, model: vae, profile: paper}
-      SSDA⁻, 1 subject: {bundle: ssda_minus, model: ssda_1}
-      SSDA⁻, 5 subjects: {bundle: ssda_minus, model: ssda_5}
+      SSDA⁻, 1 subject: {bundle: ssda_minus, model: ssda_1, profile: paper}
+      SSDA⁻, 5 subjects: {bundle: ssda_minus, model: ssda_5, profile: paper}
       auto: {bundle: auto, model: vae}
       Oracle: {bundle: no_adap, model: oracle}

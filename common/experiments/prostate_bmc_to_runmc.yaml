@@ -3,7 +3,7 @@ title: "Prostate: BMC to RUNMC"
 cohorts:
   BMC to RUNMC: {test: runmc_test, source: bmc_train, target: runmc_train, unit: vox}
 models:
-  source: &source {bundle: no_adap, data: source, augmentation: paper, loss: cross_entropy, max_grid: 384}
+  source: &source {bundle: no_adap, data: source, profile: paper, max_grid: 384}
   oracle: {<<: *source, data: target}
 tables:
   - rows:

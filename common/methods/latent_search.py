@@ -18,12 +18,12 @@ from ..models.vae import EdgeVAE
 Distance = Callable[[Tensor, Tensor], Tensor]
 
 ENCODER_SHARE = 0.65  # the code carries the target's style too, so its slice mean is dropped and the rest is shrunk
-OFFSET, RANGE = 3.0, 6.0  # SSIM compares brightness as a ratio, so standardized intensities are first made positive
+RANGE = 6.0  # of standardized intensities
 
 
 def ssim_distance(clones: Tensor, slices: Tensor) -> Tensor:
     """1 − SSIM, in Gaussian windows of 11 pixels. MONAI's copies its window to the device at every call."""
-    x, y = clones + OFFSET, slices + OFFSET
+    x, y = clones, slices
     bell, count = (torch.arange(-5, 6, device=x.device) / 1.5).square().div(-2).softmax(0), x.shape[:2].numel()
     window = bell.outer(bell).expand(count, 1, -1, -1)
     x, y, products, squares = (  # the slices go in as the channels of one image, which is fastest on the CPU
@@ -48,19 +48,26 @@ class Search(Profile):
     Attributes:
         from_encoder: start from the encoder's code, not from a draw from N(0, I).
         prior_weight: of the mean square of the code, added to the distance.
+        offset: added to both slices. SSIM compares brightness as a ratio, which suits positive intensities.
     """
 
-    from_encoder: bool
-    prior_weight: float
+    from_encoder: bool = False
+    prior_weight: float = 0
+    offset: float = 0
 
 
 SEARCHES = {
     "fast": Search(
-        "fast", epochs=2, learning_rate=0.05, tuned=True, from_encoder=True, prior_weight=0.01, batch_size=16
+        "fast",
+        epochs=2,
+        learning_rate=0.05,
+        tuned=True,
+        from_encoder=True,
+        prior_weight=0.01,
+        offset=RANGE / 2,
+        batch_size=16,
     ),
-    "paper": Search(
-        "paper", epochs=50, learning_rate=0.01, tuned=False, from_encoder=False, prior_weight=0, batch_size=16
-    ),
+    "paper": Search("paper", epochs=50, learning_rate=0.01, adam=False, tuned=False, batch_size=16),
 }
 
 
@@ -98,7 +105,8 @@ def _search(
 
     def objective(_batch: None, _epoch: int) -> dict[str, Tensor]:
         prior = search.prior_weight * code.square().mean((1, 2, 3))
-        return {"losses": torch.stack([distance(decode(), slices).sum(), prior.sum()])}
+        distances = distance(decode() + search.offset, slices + search.offset)
+        return {"losses": torch.stack([distances.sum(), prior.sum()])}
 
     if not search.epochs:
         return decode().detach(), History()

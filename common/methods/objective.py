@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -21,7 +22,8 @@ class ScanObjective:
     def __init__(
         self, runner: Runner, first: Prediction, targets: Targets, terms: Sequence[Term], profile: Profile
     ) -> None:
-        self.runner, self.targets, self.terms, self.profile = runner, targets, terms, profile
+        self.runner, self.terms, self.profile = runner, terms, profile
+        self.targets = replace(targets, as_printed=profile.printed_terms)
         self.canvas = None if runner.whole_slices else Canvas(first, profile.stride, runner.scan.slices.device)
         self.masks, self.flips = list(first.masks.values()), itertools.cycle(runner.flips)
 

@@ -14,11 +14,14 @@ EDGE_WINDOW = 4  # the local contrast is measured over 3 × 3 blocks of this man
 EDGE_FLOOR = 0.05  # in standardized intensity per pixel; weaker gradients are not raised to full strength
 
 
+def sobel(slices: Tensor) -> Tensor:
+    gradients = SobelGradients(padding_mode="replicate")(slices.flatten(0, 1))
+    return torch.hypot(*convert_to_tensor(gradients, track_meta=False).chunk(2)).view_as(slices)
+
+
 def edge_map(slices: Tensor) -> Tensor:
     """Sobel magnitude over its local mean: the same for a slice and its negative, and nearly so at any contrast."""
-    planes = slices.flatten(0, 1)
-    gradients = SobelGradients(padding_mode="replicate")(planes)
-    magnitude = torch.hypot(*convert_to_tensor(gradients, track_meta=False).chunk(2)).view_as(slices)
+    magnitude = sobel(slices)
     local = F.avg_pool2d(F.avg_pool2d(magnitude, EDGE_WINDOW), 3, stride=1, padding=1, count_include_pad=False)
     return magnitude / (F.interpolate(local, slices.shape[2:], mode="bilinear") + EDGE_FLOOR)
 
@@ -30,6 +33,7 @@ class EdgeVAE(nn.Module):
         widths: channels at 1/2, 1/4, 1/8 and 1/16 of the slice's size.
         latent_channels: of the code, which is at 1/16.
         edges: false leaves the edges out, as in the paper's ablation.
+        local_edges: false takes the plain Sobel magnitude, as the paper does.
         scale: the mean and standard deviation of the segmenter's inputs. The VAE itself works on standardized ones.
     """
 
@@ -40,10 +44,12 @@ class EdgeVAE(nn.Module):
         widths: Sequence[int],
         latent_channels: int,
         edges: bool,
+        local_edges: bool = True,
         scale: Sequence[float] = (0, 1),
     ) -> None:
         super().__init__()
         self.mean, self.std, self.divisor = float(scale[0]), float(scale[1]), 2 ** len(widths)
+        self.local_edges = local_edges
         steps = list(itertools.pairwise([channels, *widths]))
         self.encoder = nn.Sequential(
             *(_block(a, b, stride=2) for a, b in steps),
@@ -78,7 +84,7 @@ class EdgeVAE(nn.Module):
         if not self.edge_levels:
             return []
         with torch.autocast(slices.device.type, enabled=False):
-            edges = edge_map(slices)
+            edges = edge_map(slices) if self.local_edges else sobel(slices)
         _, *pyramid = itertools.accumulate(self.edge_levels, lambda x, level: level(x), initial=edges)
         return [project(x) for project, x in zip(self.edge_inputs, reversed(pyramid), strict=True)]
 

@@ -10,7 +10,7 @@ from ignite.engine import Engine, Events
 from torch import Tensor, nn
 
 from ..models.weights import load_weights
-from ..training.handlers import OneCycle, TrainingProgress
+from ..training.handlers import RateSchedule, TrainingProgress
 from ..training.recipe import make_optimizer
 from ..training.resuming import keep_epoch, resume, seed_epoch
 
@@ -52,7 +52,7 @@ def learn(
         del engine.state.losses  # which holds the epoch's scans
         keep_epoch(engine, path)
 
-    OneCycle().attach(engine)
+    RateSchedule().attach(engine)
     TrainingProgress().attach(engine)
     engine.run(range(schedule.epoch_length))
     network.eval()

@@ -2,9 +2,10 @@
 
 from .batches import WindowBatches
 from .finetune import BlendWithSource, CloneSlicesd, LocalGlobalInferer, LocalGlobalLoss, add_finetuned, finetuning_rate
-from .handlers import OneCycle, TrainingProgress, Validation
+from .handlers import RateSchedule, TrainingProgress, Validation
 from .losses import LabelLoss
 from .plan import plan_model
+from .profiles import training_profile
 from .recipe import TunedInferer, count_epochs, make_optimizer, place, steps_for_each_fold, validation_dice
 from .split import split_subjects
 from .vae import ReconstructionInferer, VAELoss, add_vae
@@ -17,7 +18,7 @@ __all__ = [
     "LocalGlobalInferer",
     "LocalGlobalLoss",
     "ModelWriter",
-    "OneCycle",
+    "RateSchedule",
     "ReconstructionInferer",
     "TrainingProgress",
     "TunedInferer",
@@ -34,5 +35,6 @@ __all__ = [
     "plan_model",
     "split_subjects",
     "steps_for_each_fold",
+    "training_profile",
     "validation_dice",
 ]

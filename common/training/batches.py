@@ -1,5 +1,6 @@
 """Training batches: random, augmented windows of volumes that are already on the model's grid."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -55,6 +56,11 @@ class WindowBatches:
         size = [1 if self.across is None else size.pop(across), *size]
         self.size = [width or min((x.shape[n] for x in self.labels), default=1) for n, width in enumerate(size)]
         self.count = max(as_count("batch_size", batch_size, least=2) // self.size[0], 1 + (stage == "source"))
+
+    @property
+    def pass_length(self) -> int:
+        """The batches that hold as many slices as the volumes do."""
+        return max(math.ceil(sum(map(len, self.labels)) / (self.count * self.size[0])), 1)
 
     def __iter__(self) -> Iterator[dict[str, Tensor]]:
         places = [(subject, n) for subject, label in enumerate(self.labels) for n in range(len(label))]

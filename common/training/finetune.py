@@ -22,6 +22,7 @@ from ..methods.latent_clone import CloneInferer, require_vae
 from ..models.segmenter import Segmenter
 from ..settings import as_count, as_flag, as_number
 from .losses import LabelLoss
+from .profiles import FAST, TrainingProfile
 
 
 def add_finetuned(*, model: Segmenter, clone: bool = True) -> Segmenter:
@@ -40,10 +41,10 @@ def add_finetuned(*, model: Segmenter, clone: bool = True) -> Segmenter:
 class CloneSlicesd(MapTransform):
     """Replace a scan on the model's grid with what its fine-tuned segmenter will be shown at inference."""
 
-    def __init__(self, keys: str, network: Segmenter, seed: int = 0) -> None:
+    def __init__(self, keys: str, network: Segmenter, profile: str = "fast", seed: int = 0) -> None:
         super().__init__(keys)
         self.network = network
-        self.inferer = CloneInferer(finetuned=True, seed=seed)
+        self.inferer = CloneInferer(finetuned=True, profile=profile, seed=seed)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> Mapping[Hashable, Any]:
         (key,) = self.keys
@@ -69,17 +70,23 @@ class LocalGlobalInferer(Inferer):
         dilation: in pixels.
     """
 
-    def __init__(self, *, global_loss: bool = True, local_loss: bool = True, dilation: int = 4) -> None:
+    def __init__(
+        self, *, global_loss: bool = True, local_loss: bool = True, dilation: int = 4, profile: TrainingProfile = FAST
+    ) -> None:
         self.global_loss, self.local_loss = as_flag("global_loss", global_loss), as_flag("local_loss", local_loss)
-        self.dilation = as_count("dilation", dilation)
+        self.dilation, self.profile = as_count("dilation", dilation), profile
         if not (self.global_loss or self.local_loss):
             raise InputError("global_loss and local_loss are both false, which leaves nothing to learn. Keep one.")
 
     def __call__(self, inputs: Tensor, network: Segmenter, labels: Tensor) -> Views:  # type: ignore[override]
         card, members = network.card, network.members(finetuned=True)
         member = members[int(torch.randint(len(members), ()))] if len(members) > 1 else members[0]
-        whole = plain(forward(member, inputs, tuned=True)) if self.global_loss else None
-        chosen = torch.randint(1, len(card.codes), (len(labels),)).tolist()
+        whole = plain(forward(member, inputs, tuned=self.profile.tuned)) if self.global_loss else None
+        if self.profile.every_class:
+            chosen = [k for k in range(1, len(card.codes)) for _ in labels]
+            inputs, labels = (torch.cat([batch] * len(card.structures)) for batch in (inputs, labels))
+        else:
+            chosen = torch.randint(1, len(card.codes), (len(labels),)).tolist()
         parts = (labels.new_tensor(card.parts(k) if card.overlapping else [k]) for k in chosen)
         masks, local = torch.stack(list(map(torch.isin, labels, parts))).float(), None
         if self.local_loss:
@@ -89,13 +96,13 @@ class LocalGlobalInferer(Inferer):
                 reach = [self.dilation * (n == axis) for n in range(inputs.ndim - 2)]
                 dilated = pool(dilated, [2 * n + 1 for n in reach], stride=1, padding=reach)
             # In eval mode, as these images are like no scan and would spoil BatchNorm's running statistics.
-            local = plain(forward(member.eval(), inputs * dilated, tuned=True))
+            local = plain(forward(member.eval(), inputs * dilated, tuned=self.profile.tuned))
         return Views(whole, local, labels.where(masks.bool() | (labels == len(card.values)), 0))
 
 
 @dataclass
 class LocalGlobalLoss:
-    """γ · Σ_c CE(local) + δ · loss(whole) (Eq. 10). The sum is estimated from one random class per slice."""
+    """γ · Σ_c CE(local) + δ · loss(whole) (Eq. 10). The sum is the mean of the local views, times the classes."""
 
     loss: str | Callable
     classes: Classes

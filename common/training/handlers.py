@@ -1,6 +1,5 @@
 """Handlers for a `SupervisedTrainer`."""
 
-import math
 from typing import Any
 
 import torch
@@ -8,20 +7,20 @@ from ignite.engine import Engine, Events
 from tqdm import tqdm
 
 from ..settings import as_count
+from .profiles import FAST, TrainingProfile
 
 
-class OneCycle:
-    """Raise the learning rate to the optimizer's over the first tenth of the run, then lower it along a cosine."""
+class RateSchedule:
+    """Scale the optimizer's learning rate after each step, as the profile says."""
+
+    def __init__(self, profile: TrainingProfile = FAST) -> None:
+        self.factor = profile.schedule
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._start)
 
     def _start(self, engine: Any) -> None:
-        def scale(_: int) -> float:  # of the engine's iteration alone, so a resumed run needs no state for it
-            done = (engine.state.iteration + 0.5) / (engine.state.max_epochs * engine.state.epoch_length)
-            return done / 0.1 if done < 0.1 else math.cos((done - 0.1) / 0.9 * math.pi / 2) ** 2
-
-        schedule = torch.optim.lr_scheduler.LambdaLR(engine.optimizer, scale)
+        schedule = torch.optim.lr_scheduler.LambdaLR(engine.optimizer, lambda _: self.factor(engine.state))
         engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: schedule.step())
 
 

@@ -65,6 +65,7 @@ def plan_model(
     spatial_dims: int = 2,
     max_grid: int = 128,
     plane: str = "axial",
+    shading: bool = True,
     seed: int = 0,
 ) -> Segmenter:
     """An untrained model whose card fits the training subjects.
@@ -72,6 +73,7 @@ def plan_model(
     Args:
         max_grid: the typical field of view is resampled to at most this many pixels across.
         plane: how to slice when the scans are near-isotropic, and so have no acquired slices.
+        shading: false never divides it out.
     """
     if not split.training:  # nothing will be trained; the default model stands in while MONAI inspects the bundle
         return load_model()
@@ -116,7 +118,7 @@ def plan_model(
         window=fit_window([s.everywhere for s in surveys], [s.labelled for s in surveys]) if is_ct else None,
         training={},
         # Dividing by a blur also flattens a large lesion, and a masked scan has little shading.
-        shading=not all(is_masked(survey.everywhere) for survey in surveys),
+        shading=shading and not all(is_masked(survey.everywhere) for survey in surveys),
         context=context,
         depth=math.ceil(min(round(length / thickness), MAX_DEPTH) / divisor) * divisor if dims == 3 else 0,
         thickness=thickness if dims == 3 else None,

@@ -11,13 +11,17 @@ from ..engine.precision import channels_last, forward, plain
 from ..models.segmenter import Segmenter
 from ..settings import as_choice, as_count, as_device, as_number
 from .augmentation import RECIPES
+from .profiles import FAST, TrainingProfile
 
 
 class TunedInferer(Inferer):
     """One tuned forward pass, for training. MONAI's own `amp` covers CUDA only."""
 
+    def __init__(self, profile: TrainingProfile = FAST) -> None:
+        self.tuned = profile.tuned
+
     def __call__(self, inputs: Tensor, network: nn.Module) -> Tensor:  # type: ignore[override]
-        return plain(forward(network, inputs, tuned=True))
+        return plain(forward(network, inputs, tuned=self.tuned))
 
 
 def count_epochs(epochs: int | None, device: str, *, on_cpu: int | str, on_gpu: int) -> int:
@@ -29,9 +33,11 @@ def count_epochs(epochs: int | None, device: str, *, on_cpu: int | str, on_gpu: 
     return as_count("epochs", epochs, least=1)
 
 
-def make_optimizer(network: torch.nn.Module, learning_rate: float) -> torch.optim.Optimizer:
+def make_optimizer(
+    network: torch.nn.Module, learning_rate: float, profile: TrainingProfile = FAST
+) -> torch.optim.Optimizer:
     rate = as_number("learning_rate", learning_rate, least=1e-9, most=1)
-    return torch.optim.AdamW([p for p in network.parameters() if p.requires_grad], rate, fused=True)
+    return profile.optimizer([p for p in network.parameters() if p.requires_grad], rate)
 
 
 def place(network: torch.nn.Module, device: str) -> torch.nn.Module:

@@ -18,15 +18,19 @@ from ..settings import as_count, as_flag, as_number
 from . import augmentation
 from .examples import read_example
 from .losses import LabelLoss
+from .profiles import FAST, TrainingProfile
 
 WIDTHS = [24, 48, 64, 96]
 LATENT_CHANNELS = 8
 MEASURED = 5  # subjects from which the scale of somebody else's inputs is taken
 
 
-def add_vae(*, model: Segmenter, subjects: list[Subject], edges: bool = True, seed: int = 0) -> Segmenter:
+def add_vae(
+    *, model: Segmenter, subjects: list[Subject], edges: bool = True, profile: TrainingProfile = FAST, seed: int = 0
+) -> Segmenter:
     """Give the model a new VAE, its only trainable part. A segmenter fine-tuned on another VAE's clones is dropped."""
     vae: dict[str, Any] = {"widths": WIDTHS, "latent_channels": LATENT_CHANNELS, "edges": as_flag("edges", edges)}
+    vae |= {} if profile.local_edges else {"local_edges": False}
     vae |= _inputs(model.card, subjects[:MEASURED]) if subjects and not model.card.standardized else {}
     stages = {stage: record for stage, record in model.card.training.items() if stage not in ("vae", "finetuned")}
     model.requires_grad_(False)
@@ -61,8 +65,8 @@ class ReconstructionInferer(Inferer):
         across: that of the `WindowBatches`.
     """
 
-    def __init__(self, disguise: bool = True, across: int | None = None) -> None:
-        self.disguise, self.across = as_flag("disguise", disguise), across
+    def __init__(self, disguise: bool = True, across: int | None = None, profile: TrainingProfile = FAST) -> None:
+        self.disguise, self.across, self.tuned = as_flag("disguise", disguise), across, profile.tuned
 
     def __call__(self, inputs: Tensor, network: Segmenter) -> Reconstruction:  # type: ignore[override]
         vae = network.vae
@@ -70,14 +74,14 @@ class ReconstructionInferer(Inferer):
         slices = inputs if self.across is None else inputs.movedim(2 + self.across, 1).flatten(0, 1)
         original = vae.take(slices)
         seen = augmentation.disguise(original) if self.disguise else original
-        with precision(inputs.device, tuned=True):
+        with precision(inputs.device, tuned=self.tuned):
             mean, log_variance = vae.encode(seen)
             code = mean + torch.randn_like(mean) * (log_variance / 2).exp()
             clone = vae.decode(code, vae.edge_features(seen))
         windows = vae.give(clone, slices).repeat_interleave(3 if network.card.tiling.context else 1, 1)
         if self.across is not None:
             windows = windows.unflatten(0, (len(inputs), -1)).movedim(1, 2 + self.across)
-        logits = forward(network.members()[0].eval(), windows.contiguous(), tuned=True)
+        logits = forward(network.members()[0].eval(), windows.contiguous(), tuned=self.tuned)
         return Reconstruction(original, clone, mean, log_variance, plain(logits))
 
 

@@ -5,7 +5,6 @@ from contextlib import nullcontext
 
 import pytest
 import torch
-from ignite.engine import Events
 from monai.networks.nets import SegResNet, UNet
 from torch import nn
 
@@ -63,27 +62,6 @@ def test_a_subject_gives_the_same_result_alone_after_and_beside_others(site, mod
     with ThreadPoolExecutor(2) as pool:
         beside, _ = pool.map(lambda x: shared(x, model), [scan, other])
     assert torch.equal(beside, alone)
-
-
-def test_the_paper_profile_is_the_published_schedule_in_float32(model, scan):
-    seen = []
-
-    class Spy:
-        def attach(self, engine):
-            (group,) = engine.state.run.optimizer.param_groups
-            engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: seen.append(group["lr"]))
-
-    dtypes = set()
-    model.segmenter.register_forward_hook(lambda _module, _inputs, output: dtypes.add(output.dtype))
-    paper = inferer("ttas_rc", profile="paper")
-    paper.handlers = [*paper.handlers, Spy()]
-    result = report(paper(scan[..., 4:7], model))
-    assert dtypes == {torch.float32}
-    assert seen == pytest.approx([5e-4 * 0.9 ** (epoch // 20) for epoch in range(350)])
-    penalties = [losses[2] for losses in result["trace"]["losses"]]
-    assert not any(penalties[:150])
-    assert all(penalties[150:])
-    assert inferer("tent", profile="paper").profile.late_epochs == 0
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import torch
 from skimage.metrics import structural_similarity
 
 from common import load_model
-from common.methods.latent_search import DISTANCES, OFFSET, RANGE, SEARCHES, find_clones
+from common.methods.latent_search import DISTANCES, RANGE, SEARCHES, find_clones
 
 from ..support import FIRST, dice, inferer, mask, report, scan_path, volume, voxels
 
@@ -25,12 +25,13 @@ def scan(site, model):
     return volume(scan_path(site), model)
 
 
-def test_the_ssim_distance_agrees_with_scikit_image():
+@pytest.mark.parametrize("mean", [0, 3])
+def test_the_ssim_distance_agrees_with_scikit_image(mean):
     rng = np.random.default_rng(0)
-    a = rng.normal(size=(2, 32, 32)).astype(np.float32)
+    a = rng.normal(mean, size=(2, 32, 32)).astype(np.float32)
     b = a + np.float32([0.3, 1])[:, None, None] * rng.normal(size=a.shape).astype(np.float32)
     options = {"data_range": RANGE, "gaussian_weights": True, "use_sample_covariance": False}
-    expected = [1 - structural_similarity(x + OFFSET, y + OFFSET, **options) for x, y in zip(a, b, strict=True)]
+    expected = [1 - structural_similarity(x, y, **options) for x, y in zip(a, b, strict=True)]
     distances = DISTANCES["ssim"](torch.from_numpy(a)[:, None], torch.from_numpy(b)[:, None])
     np.testing.assert_allclose(distances, expected, atol=1e-4)
 

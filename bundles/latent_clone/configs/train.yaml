@@ -7,13 +7,14 @@ source_overrides: null    # for a source_bundle: changes to its config, by id
 label_codes: null         # for a source_bundle: its classes' codes in your label files
 dataset_dir: null         # the images and labels that it was trained on
 output_dir: null          # gets the model with its VAE; after a kill, the same command resumes
+profile: fast             # or paper: the published settings. Comments give the defaults of fast | paper
 edges: true               # false leaves the edges out of the decoder (the paper's ablation)
-disguise: true            # take the code and the edges from a copy with another contrast, shading and noise
-kl_weight: 0.2
-segmentation_weight: 1.0  # of the frozen segmenter's loss on the clone; the paper has none
+disguise: $@defaults.disguise  # true | false: the code and the edges come from a copy with another look
+kl_weight: $@defaults.kl_weight  # 0.2 | 1
+segmentation_weight: $@defaults.segmentation_weight  # 1 | 0: of the frozen segmenter's loss on the clone
 epochs: null              # of 100 steps each; null is 40 on a CPU and 200 on a GPU
-batch_size: 8
-learning_rate: 0.003
+batch_size: $@defaults.batch_size  # 8
+learning_rate: $@defaults.learning_rate  # 0.003 | 0.0001
 validation_fraction: 0.1
 val_interval: 4
 allow_empty_labels: false
@@ -22,6 +23,7 @@ seed: 0
 device: auto
 bundle_root: .
 
+defaults: {_target_: common.training.training_profile, stage: vae, profile: "@profile"}
 folder: {_target_: common.training.check_output, output_dir: "@output_dir", overwrite: "@overwrite"}
 source:
   _target_: common.load_network
@@ -44,6 +46,7 @@ network_def:
   model: "@source"
   subjects: $@split.training
   edges: "@edges"
+  profile: "@defaults"
   seed: "@seed"
 network: {_target_: common.training.place, network: "@network_def", device: "@device"}
 torch_device: {_target_: common.settings.as_device, device: "@device"}
@@ -63,15 +66,20 @@ train:
     stage: vae
     batch_size: "@batch_size"
     device: "@device"
-  inferer: {_target_: common.training.ReconstructionInferer, disguise: "@disguise", across: $@train#dataloader.across}
+  inferer:
+    _target_: common.training.ReconstructionInferer
+    disguise: "@disguise"
+    across: $@train#dataloader.across
+    profile: "@defaults"
   handlers:
-    - {_target_: common.training.OneCycle}
+    - {_target_: common.training.RateSchedule, profile: "@defaults"}
     - {_target_: common.training.Validation, validator: "@validate#evaluator", interval: "@val_interval"}
     - _target_: common.training.ModelWriter
       folder: "@folder"
       stage: vae
       subjects: "@train#dataset#data"
       settings:
+        profile: "@profile"
         disguise: "@disguise"
         kl_weight: "@kl_weight"
         segmentation_weight: "@segmentation_weight"
@@ -91,7 +99,7 @@ train:
       segmentation_weight: "@segmentation_weight"
       classes: $@network.card
     network: "@network"
-    optimizer: {_target_: common.training.make_optimizer, network: "@network", learning_rate: "@learning_rate"}
+    optimizer: {_target_: common.training.make_optimizer, network: "@network", learning_rate: "@learning_rate", profile: "@defaults"}
     train_data_loader: "@train#dataloader"
     inferer: "@train#inferer"
     train_handlers: "@train#handlers"
@@ -106,7 +114,7 @@ validate:
       - {_target_: common.AttachOptionsd, keys: image, card: $@network.card}
   dataset: {_target_: CacheDataset, data: $@split.validation, transform: "@validate#preprocessing", progress: false}
   dataloader: {_target_: DataLoader, dataset: "@validate#dataset"}
-  inferer: {_target_: common.CloneInferer}
+  inferer: {_target_: common.CloneInferer, profile: "@profile"}
   key_metric: {validation_dice: {_target_: common.training.validation_dice, classes: $@network.card}}
   evaluator:
     _target_: SupervisedEvaluator

@@ -1,14 +1,15 @@
 # Train a source model. Override any setting on the command line, as in `--epochs 50`.
 dataset_dir: null         # a folder with images/ and labels/, or a datalist with a fixed split
 output_dir: null          # gets model.pt; after a kill, the same command resumes
-augmentation: robust      # or paper: affine only, and one slice at a time
+profile: fast             # or paper: the published settings. Comments give the defaults of fast | paper
+augmentation: $@defaults.augmentation  # robust | paper: affine only, and one slice at a time
 spatial_dims: 2           # or 3, for a 3D network
 network_name: null        # CompactUNet, or UNet for paper and 3D; or BasicUNet, DynUNet, SegResNet, AttentionUnet
 network_args: null        # MONAI's arguments for it, on top of our defaults
-loss: dice_ce             # or cross_entropy (the papers'), dice_focal, or a component with a _target_
-epochs: null              # of 100 steps each; null is 40 on a CPU (24 for paper) and 200 on a GPU
-batch_size: 16
-learning_rate: 0.003
+loss: $@defaults.loss       # dice_ce | cross_entropy; or dice_focal, or a component with a _target_
+epochs: $@defaults.passes   # 40 of 100 steps on a CPU (24 with paper's augmentation), 200 on a GPU | 150 passes
+batch_size: $@defaults.batch_size  # 16 | 22
+learning_rate: $@defaults.learning_rate  # 0.003 | 0.0005
 max_grid: 128             # most pixels across the typical field of view
 plane: axial              # how to slice near-isotropic scans; others are sliced as acquired
 validation_fraction: 0.1
@@ -19,6 +20,7 @@ seed: 0
 device: auto
 bundle_root: .
 
+defaults: {_target_: common.training.training_profile, stage: source, profile: "@profile"}
 folder: {_target_: common.training.check_output, output_dir: "@output_dir", overwrite: "@overwrite"}
 split:
   _target_: common.training.split_subjects
@@ -36,6 +38,7 @@ network_def:
   spatial_dims: "@spatial_dims"
   max_grid: "@max_grid"
   plane: "@plane"
+  shading: $@defaults.shading
   seed: "@seed"
 network: {_target_: common.training.place, network: "@network_def", device: "@device"}
 torch_device: {_target_: common.settings.as_device, device: "@device"}
@@ -54,15 +57,20 @@ train:
     augmentation: "@augmentation"
     batch_size: "@batch_size"
     device: "@device"
-  inferer: {_target_: common.training.TunedInferer}
+  inferer: {_target_: common.training.TunedInferer, profile: "@defaults"}
   handlers:
-    - {_target_: common.training.OneCycle}
+    - {_target_: common.training.RateSchedule, profile: "@defaults"}
     - {_target_: common.training.Validation, validator: "@validate#evaluator", interval: "@val_interval"}
     - _target_: common.training.ModelWriter
       folder: "@folder"
       stage: source
       subjects: "@train#dataset#data"
-      settings: {augmentation: "@augmentation", loss: "@loss", batch_size: "@batch_size", learning_rate: "@learning_rate"}
+      settings:
+        profile: "@profile"
+        augmentation: "@augmentation"
+        loss: "@loss"
+        batch_size: "@batch_size"
+        learning_rate: "@learning_rate"
       seed: "@seed"
       overwrite: "@overwrite"
     - {_target_: common.training.TrainingProgress}
@@ -70,10 +78,10 @@ train:
     _target_: SupervisedTrainer
     device: "@torch_device"
     max_epochs: {_target_: common.training.count_epochs, epochs: "@epochs", device: "@device", on_cpu: "@augmentation", on_gpu: 200}
-    epoch_length: 100
+    epoch_length: $@defaults.epoch_length(@train#dataloader)
     loss_function: {_target_: common.training.LabelLoss, loss: "@loss", classes: $@network.card}
     network: "@network"
-    optimizer: {_target_: common.training.make_optimizer, network: "@network", learning_rate: "@learning_rate"}
+    optimizer: {_target_: common.training.make_optimizer, network: "@network", learning_rate: "@learning_rate", profile: "@defaults"}
     train_data_loader: "@train#dataloader"
     inferer: "@train#inferer"
     train_handlers: "@train#handlers"

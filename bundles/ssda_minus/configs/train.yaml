@@ -7,15 +7,16 @@ source_overrides: null    # for a source_bundle: changes to its config, by id
 label_codes: null         # for a source_bundle: its classes' codes in your label files
 dataset_dir: null         # a folder with images/ and labels/ of one or more target subjects, or a datalist
 output_dir: null          # gets the model; after a kill, the same command resumes
+profile: fast             # or paper: the published settings. Comments give the defaults of fast | paper
 global_loss: true         # on whole clones
 local_loss: true          # on clones cut down to one class's dilated mask
 clone: true               # false fine-tunes on the scans themselves, as a control
-augmentation: robust      # or paper: affine only
-loss: dice_ce             # the global loss; or cross_entropy (the paper's)
+augmentation: $@defaults.augmentation  # robust | paper: affine only
+loss: $@defaults.loss       # dice_ce | cross_entropy: the global loss
 epochs: null              # of 100 steps for each fold; null is 3 on a CPU and 10 on a GPU
-batch_size: 8
-learning_rate: null       # null is 0.0002 per subject, up to 0.001
-source_weight: null       # the source segmenter's share in the final weights; null is 1 / (subjects + 1)
+batch_size: $@defaults.batch_size  # 8
+learning_rate: $@defaults.learning_rate  # 0.0002 per subject, up to 0.001
+source_weight: $@defaults.source_weight  # 1 / (subjects + 1) | 0: the source's share in the final weights
 validation_fraction: 0    # labelled target subjects are too few to hold any out
 val_interval: 4
 allow_empty_labels: false
@@ -24,6 +25,7 @@ seed: 0
 device: auto
 bundle_root: .
 
+defaults: {_target_: common.training.training_profile, stage: finetuned, profile: "@profile"}
 folder: {_target_: common.training.check_output, output_dir: "@output_dir", overwrite: "@overwrite"}
 source:
   _target_: common.load_network
@@ -54,7 +56,7 @@ train:
     transforms:
       - {_target_: common.LoadScand, keys: image}
       - {_target_: common.ToModelGridd, keys: image, label_key: label, card: $@network.card}
-      - {_target_: common.training.CloneSlicesd, keys: image, network: "@network", seed: "@seed"}
+      - {_target_: common.training.CloneSlicesd, keys: image, network: "@network", profile: "@profile", seed: "@seed"}
   dataset: {_target_: Dataset, data: $@split.training, transform: "@train#preprocessing"}
   dataloader:
     _target_: common.training.WindowBatches
@@ -64,11 +66,15 @@ train:
     stage: finetuned
     batch_size: "@batch_size"
     device: "@device"
-  inferer: {_target_: common.training.LocalGlobalInferer, global_loss: "@global_loss", local_loss: "@local_loss"}
+  inferer:
+    _target_: common.training.LocalGlobalInferer
+    global_loss: "@global_loss"
+    local_loss: "@local_loss"
+    profile: "@defaults"
   rate: {_target_: common.training.finetuning_rate, learning_rate: "@learning_rate", subjects: "@train#dataset#data"}
   handlers:
     - {_target_: CheckpointLoader, _disabled_: true}  # or MONAI Label adds one; network_def is loaded already
-    - {_target_: common.training.OneCycle}
+    - {_target_: common.training.RateSchedule, profile: "@defaults"}
     - {_target_: common.training.BlendWithSource, weight: "@source_weight", subjects: "@train#dataset#data"}
     - {_target_: common.training.Validation, validator: "@validate#evaluator", interval: "@val_interval"}
     - _target_: common.training.ModelWriter
@@ -77,6 +83,7 @@ train:
       stage: finetuned
       subjects: "@train#dataset#data"
       settings:
+        profile: "@profile"
         global_loss: "@global_loss"
         local_loss: "@local_loss"
         augmentation: "@augmentation"
@@ -95,7 +102,7 @@ train:
     loss_function: {_target_: common.training.LocalGlobalLoss, loss: "@loss", classes: $@network.card, gamma: 0.5, delta: 0.5}
     prepare_batch: {_target_: PrepareBatchExtraInput, extra_keys: label}
     network: "@network"
-    optimizer: {_target_: common.training.make_optimizer, network: "@network", learning_rate: "@train#rate"}
+    optimizer: {_target_: common.training.make_optimizer, network: "@network", learning_rate: "@train#rate", profile: "@defaults"}
     train_data_loader: "@train#dataloader"
     inferer: "@train#inferer"
     train_handlers: "@train#handlers"
@@ -111,7 +118,7 @@ validate:
       - {_target_: common.AttachOptionsd, keys: image, card: $@network.card}
   dataset: {_target_: CacheDataset, data: $@split.validation, transform: "@validate#preprocessing", progress: false}
   dataloader: {_target_: DataLoader, dataset: "@validate#dataset"}
-  inferer: {_target_: common.CloneInferer, finetuned: true}
+  inferer: {_target_: common.CloneInferer, finetuned: true, profile: "@profile"}
   key_metric: {validation_dice: {_target_: common.training.validation_dice, classes: $@network.card}}
   evaluator:
     _target_: SupervisedEvaluator
