@@ -77,7 +77,7 @@ def _write(source: Path, model: StoredSegmenter, folder: Path) -> None:
     shipped = model.sha256 == sha256(DEFAULT_CHECKPOINT)
     meta_file, readme = folder / "configs" / "metadata.json", folder / "docs" / "README.md"
     metadata = _metadata(json.loads(meta_file.read_text()), model, shipped=shipped)
-    meta_file.write_text(json.dumps(metadata, indent=2) + "\n")
+    meta_file.write_text(json.dumps(metadata, indent=4) + "\n")
     readme.write_text(_readme(readme.read_text("utf-8"), metadata, model.card.structures), "utf-8")
     if shipped:
         shutil.copyfile(DEFAULT_CHECKPOINT.with_name("README.md"), folder / "docs" / "data_license.txt")
