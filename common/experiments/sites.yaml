@@ -32,7 +32,8 @@ models:
   adami: {bundle: adami, model: robust, data: target, epochs: 8}
   vae: {bundle: latent_clone, model: robust, data: source, epochs: 40}
   ssda: &ssda {bundle: ssda_minus, model: vae, data: target, subjects: 1, epochs: 3}
-  plain: &plain {<<: *ssda, clone: false, local_loss: false, source_weight: 0}
+  unused_vae: {bundle: latent_clone, model: robust, data: source, epochs: 1}
+  plain: &plain {<<: *ssda, model: unused_vae, clone: false, local_loss: false, source_weight: 0}
   ranked: &again {<<: *site, model: site, rounds: 1, labels: 3, choice: ranking}
   random_0: {<<: *again, choice: 0}
   random_1: {<<: *again, choice: 1}
@@ -41,34 +42,54 @@ models:
   nnunet_site_1: {<<: *nnunet_site, labels: 1}
   nnunet_site_5: {<<: *nnunet_site, labels: 5}
   nnunet_adami: {bundle: adami, checkpoint: "{nnunet}", data: target, epochs: 8}
-  unused_vae: {bundle: latent_clone, checkpoint: "{nnunet}", data: source, epochs: 1}
-  nnunet_plain: {<<: *plain, model: unused_vae}
+  nnunet_vae: {bundle: latent_clone, checkpoint: "{nnunet}", data: source, epochs: 1}
+  nnunet_plain: {<<: *plain, model: nnunet_vae}
 
 tables:
-  - title: Our models
-    text: The source models and the Oracles are `robust`. The labels are the first by name.
+  - title: With no labels
+    text: The source models are ours, trained with the robust augmentation.
     cohorts: [Shifts]
     detail: false
     rows:
       NoAdap: &source {bundle: no_adap, model: robust}
       auto, scan by scan: {bundle: auto, model: robust, "inferer#calibration": "without_{task}"}
-      adami: {bundle: adami, model: adami}
       Site model: &adapted {bundle: no_adap, model: site}
-      Plain fine-tuning, 1: {bundle: ssda_minus, model: plain}
-      ssda_minus, 1: {bundle: ssda_minus, model: ssda}
-      Site model, 1: {bundle: no_adap, model: site_1}
-      Site model, 5: {bundle: no_adap, model: site_5}
-      Oracle: {bundle: no_adap, model: oracle}
+      adami: {bundle: adami, model: adami}
 
-  - title: An nnU-Net
+  - title: An nnU-Net, with no labels
     text: It has no priors file.
     cohorts: [CT to MR]
     detail: false
     rows:
-      NoAdap: {bundle: no_adap, checkpoint: "{nnunet}"}
+      NoAdap: &nnunet {bundle: no_adap, checkpoint: "{nnunet}"}
       auto, scan by scan: {bundle: auto, checkpoint: "{nnunet}", "inferer#calibration": "without_{task}"}
-      adami: {bundle: adami, model: nnunet_adami}
       Site model: {bundle: no_adap, model: nnunet_site}
+      adami: {bundle: adami, model: nnunet_adami}
+
+  - title: With one label
+    text: The label is the first by name.
+    cohorts: [Shifts]
+    detail: false
+    rows:
+      NoAdap: *source
+      Site model: &one {bundle: no_adap, model: site_1}
+      Plain fine-tuning: {bundle: ssda_minus, model: plain}
+
+  - title: Against SSDA⁻ and the Oracle
+    cohorts: [Shifts]
+    detail: false
+    rows:
+      NoAdap: *source
+      ssda_minus, 1: {bundle: ssda_minus, model: ssda}
+      Site model, 1: *one
+      Site model, 5: {bundle: no_adap, model: site_5}
+      Oracle: {bundle: no_adap, model: oracle}
+
+  - title: An nnU-Net, with labels
+    cohorts: [CT to MR]
+    detail: false
+    rows:
+      NoAdap: *nnunet
       Plain fine-tuning, 1: {bundle: ssda_minus, model: nnunet_plain}
       Site model, 1: {bundle: no_adap, model: nnunet_site_1}
       Site model, 5: {bundle: no_adap, model: nnunet_site_5}

@@ -96,6 +96,15 @@ tables:
     assert "G mean" in markdown
 
 
+def test_only_the_chosen_tables_are_run_and_the_page_says_so(site, checkpoint, tmp_path):
+    tables = [{"rows": {name: {"bundle": name, "checkpoint": str(checkpoint)}}} for name in ("tent", "no_adap")]
+    (tmp_path / "e.yaml").write_text(json.dumps({"title": "t", "cohorts": {"A": {"test": "."}}, "tables": tables}))
+    compare(tmp_path / "e.yaml", dataset_dir=site, output_dir=(out := tmp_path / "out"), tables=2)
+    assert list(means(out)) == ["no_adap"]
+    assert not list(out.glob("runs/*tent*"))
+    assert "1 of the experiment's 2 tables" in (out / "results.md").read_text("utf-8")
+
+
 def test_a_subject_that_has_left_the_cohort_leaves_the_table_and_a_bad_label_stops_it(site, checkpoint, tmp_path):
     copy = shutil.copytree(site, tmp_path / "site")
     settings = {"dataset_dir": copy, "checkpoint": checkpoint, "output_dir": tmp_path / "out", "methods": "no_adap"}
@@ -123,6 +132,7 @@ def test_intervals_are_scipys():
         ({"experiment": "brats_from_t1"}, "Did you mean 'brats_from_t2'"),
         ({"experiment": "brats_from_t2"}, "does not exist"),
         ({"experiment": "demo", "methods": "tent"}, "names its own methods"),
+        ({"experiment": "demo", "tables": 9}, "each of tables must be one of 1"),
         ({"experiment": __file__}, "not a valid experiment"),
         ({"inference": {"stpes": 1}}, "Did you mean 'steps'"),
     ],

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from monai.utils import ensure_tuple
+
 from ...catalog import METHODS, bundle_folder, config_keys, make_inferer
 from ...errors import InputError
 from ...folders import holding_folder
@@ -27,6 +29,7 @@ def compare(
     checkpoint: str | None = None,
     source_bundle: str | None = None,
     oracle: str | None = None,
+    tables: int | Sequence[int] | None = None,
     train: dict[str, Any] | None = None,
     inference: dict[str, Any] | None = None,
     overwrite: bool = False,
@@ -42,6 +45,7 @@ def compare(
         checkpoint: the model to adapt, an nnU-Net folder or a model.pt; by default the shipped one.
         source_bundle: a third party's bundle, instead of checkpoint.
         oracle: a model that was trained on the target, for an Oracle row.
+        tables: those of the experiment to make, counted from 1, as in 1,3; by default all.
         train: settings for every train.yaml that has them, as in "{epochs: 5}".
         inference: settings for every inference.yaml that has them, as in "{profile: paper}".
         overwrite: segment everything again. Trained models are kept.
@@ -56,6 +60,7 @@ def compare(
         raise InputError("an experiment names its own methods and models. Edit a copy of it, or leave it out.")
     else:
         plan = read_experiment(experiment)
+    plan = plan if tables is None else plan.only(ensure_tuple(tables))
     with holding_folder(output), mapper(as_count("workers", workers, least=1)) as each:
         _run(Runs(plan, data, output, changes, as_flag("overwrite", overwrite)), each)
 

@@ -1,6 +1,7 @@
 """An experiment file: which models to train, which cohorts to test on, and the rows of each table."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,14 @@ class Experiment:
     tables: list[Section]
     models: dict[str, Spec] = field(default_factory=dict)
     text: str = ""
+
+    def only(self, numbers: Sequence[object]) -> "Experiment":
+        """With some of its tables, counted from 1, and a text that says so."""
+        known = {str(n): table for n, table in enumerate(self.tables, 1)}
+        tables = [as_choice("each of tables", number, known) for number in numbers]
+        listed = ",".join(map(str, numbers))
+        note = f"This run made {len(tables)} of the experiment's {len(known)} tables, with `--tables {listed}`."
+        return replace(self, tables=tables, text=f"{self.text.strip()}\n\n{note}")
 
     def select(self, names: list[str] | None) -> list[str]:
         """The cohorts that have one of these names, or are in such a group."""
