@@ -82,7 +82,7 @@ class SiteReport:
     def write(self, folder: Path) -> None:
         places = {id(row): n for n, row in enumerate(self.ranking, 1)}
         rows = [asdict(row) | {"role": row.role, "label_next": places.get(id(row))} for row in self.rows]
-        rows.sort(key=lambda row: row["label_next"] or len(rows) + 1)
+        rows.sort(key=lambda row: row["label_next"] or len(places) + 1)
         Table(folder / "summary.csv", SUMMARY).write(rows)
         write_page(folder / "index.html", "site.html", report=self, rows=rows)
 

@@ -30,7 +30,7 @@ def test_a_partial_label_is_read_and_counts_for_most(adapt, hospital, labelled_s
     assert max(shares, key=shares.get) == FIRST
     assert sum(shares.values()) == pytest.approx(1, abs=1e-4)
     assert roles(out)[FIRST] == "labelled"
-    assert sorted(row["label_next"] for row in rows(out / "summary.csv")) == ["", "1", "2", "3"]
+    assert [row["label_next"] for row in rows(out / "summary.csv")] == ["1", "2", "3", ""]
 
 
 def test_true_labels_alone_repair_the_shift_and_one_judges_it(adapt, labelled_site, segment, site):
