@@ -20,11 +20,11 @@ def versions() -> dict[str, str]:
 
 
 @cache
-def code_sha256(*folders: str) -> str:
+def code_sha256(*folders: str, but: tuple[str, ...] = ("cli/", "bundles/", "__main__")) -> str:
     """Of the code in some folders or, by default, of all that makes masks. Commits differ, where versions may not."""
     package, digest = Path(__file__).parent, hashlib.sha256()
     for path in sorted((*package.rglob("*.py"), *package.rglob("*.json"))):
         name = path.relative_to(package).as_posix()
-        if name.startswith(folders) if folders else not name.startswith(("cli/", "bundles/", "__main__")):
+        if name.startswith(folders or "") and not name.startswith(but):
             digest.update(path.read_text("utf-8").encode())
     return digest.hexdigest()

@@ -26,6 +26,7 @@ from .sites import SITE_BUNDLES, SITE_KEYS, site_list
 from .workers import Mapper
 
 TRAINING_CODE = ("training/", "models/own/", "data/sketches")  # a model is trained again when this changes
+CLONE_CODE = ("training/vae", "training/finetune", "models/vae", "methods/latent")  # but no source model for this
 _OWN_KEYS = {"bundle", "model", "data", "subjects", "baseline", "cohorts", "measure", *SITE_KEYS}
 
 
@@ -114,15 +115,14 @@ class Runs:
             files = [
                 fingerprint(s[key]) for s in self._subjects(spec, cohort) for key in ("image", "label") if key in s
             ]
-            code = code_sha256() if spec["bundle"] in SITE_BUNDLES else code_sha256(*TRAINING_CODE)
-            key = self._hash(self.settings(spec, "train", cohort), files, code)
+            key = self._hash(self.settings(spec, "train", cohort), files, _training_code(spec["bundle"]))
             dataset = self.data / getattr(cohort, spec["data"])
             self.folders[name, cohort] = self.output / "models" / f"{dataset.name}-{spec['bundle']}-{key}"
         return self.folders[name, cohort]
 
     def _priors(self, settings: dict[str, Any], dataset: Path) -> str:
         model = {key: settings[key] for key in ("checkpoint", "source_bundle", "label_codes") if key in settings}
-        key = self._hash(model, dataset.name, code_sha256(*TRAINING_CODE))
+        key = self._hash(model, dataset.name, _training_code("no_adap"))
         if not (path := self.output / "priors" / f"{dataset.name}-{key}.json").exists():
             priors(dataset_dir=str(dataset), output=str(path), **model)
         return str(path)
@@ -181,3 +181,9 @@ class Runs:
         ):
             return [*given, "target labels"]
         return given + [f"{count} target label{'s' * (count > 1)}"] * bool(count)
+
+
+def _training_code(bundle: str) -> str:
+    if bundle == "no_adap":
+        return code_sha256(*TRAINING_CODE, but=CLONE_CODE)
+    return code_sha256() if bundle in SITE_BUNDLES else code_sha256(*TRAINING_CODE, *CLONE_CODE)
