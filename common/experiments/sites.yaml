@@ -23,8 +23,8 @@ cohorts:
   CT: {test: abdomen/ct_test, source: abdomen/ct_train, target: abdomen/ct_test, group: Own, values: {task: abdomen}}
 
 models:
-  robust: {bundle: no_adap, data: source, epochs: 40}
-  oracle: {bundle: no_adap, data: target, epochs: 40}
+  robust: {bundle: no_adap, data: source}
+  oracle: {bundle: no_adap, data: target}
   site: &site {bundle: auto, model: robust, data: target, calibration: "without_{task}", epochs: 8}
   site_1: {<<: *site, labels: 1}
   site_5: {<<: *site, labels: 5}
@@ -32,8 +32,7 @@ models:
   adami: {bundle: adami, model: robust, data: target, epochs: 8}
   vae: {bundle: latent_clone, model: robust, data: source, epochs: 40}
   ssda: &ssda {bundle: ssda_minus, model: vae, data: target, subjects: 1, epochs: 3}
-  unused_vae: {bundle: latent_clone, model: robust, data: source, epochs: 1}
-  plain: &plain {<<: *ssda, model: unused_vae, clone: false, local_loss: false, source_weight: 0}
+  plain: {<<: [&plain {clone: false, local_loss: false, source_weight: 0}, *ssda], model: robust}
   ranked: &again {<<: *site, model: site, rounds: 1, labels: 3, choice: ranking}
   random_0: {<<: *again, choice: 0}
   random_1: {<<: *again, choice: 1}
@@ -42,8 +41,7 @@ models:
   nnunet_site_1: {<<: *nnunet_site, labels: 1}
   nnunet_site_5: {<<: *nnunet_site, labels: 5}
   nnunet_adami: {bundle: adami, checkpoint: "{nnunet}", data: target, epochs: 8}
-  nnunet_vae: {bundle: latent_clone, checkpoint: "{nnunet}", data: source, epochs: 1}
-  nnunet_plain: {<<: *plain, model: nnunet_vae}
+  nnunet_plain: {<<: *plain, bundle: ssda_minus, checkpoint: "{nnunet}", data: target, subjects: 1, epochs: 3}
 
 tables:
   - title: With no labels

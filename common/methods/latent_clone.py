@@ -56,7 +56,8 @@ class CloneInferer(SourceInferer):
         return super().settings | {"schedule": vars(self.profile), "distance": self.distance_name}
 
     def check(self, model: Segmenter) -> None:
-        require_vae(model)
+        if self._clones(model):
+            require_vae(model)
         if self.finetuned and model.finetuned is None:
             raise _missing(model, "was never fine-tuned", "ssda_minus", "LABELLED_TARGET_SUBJECTS")
 
@@ -67,10 +68,13 @@ class CloneInferer(SourceInferer):
 
     def clone(self, model: Segmenter, slices: Tensor) -> tuple[Tensor, History]:
         """What the segmenter is shown."""
-        if self.finetuned and model.card.finetuned_on == "scans":
+        if not self._clones(model):
             return slices, History()
         search = {"distance": self.distance, "search": self.profile, "handlers": self.handlers, "seed": self.seed}
         return find_clones(require_vae(model), slices, **search)  # type: ignore[arg-type]
+
+    def _clones(self, model: Segmenter) -> bool:
+        return not (self.finetuned and model.card.finetuned_on == "scans")
 
 
 def require_vae(model: Segmenter) -> EdgeVAE:

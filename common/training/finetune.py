@@ -31,8 +31,9 @@ def add_finetuned(*, model: Segmenter, clone: bool = True) -> Segmenter:
     Args:
         clone: false fine-tunes on the scans themselves, the control for what the clone adds.
     """
-    require_vae(model)
-    model.card = replace(model.card, finetuned_on="clones" if as_flag("clone", clone) else "scans")
+    if clone := as_flag("clone", clone):
+        require_vae(model)
+    model.card = replace(model.card, finetuned_on="clones" if clone else "scans")
     model.requires_grad_(False)
     model.finetuned = copy.deepcopy(model.segmenter).requires_grad_()
     return model

@@ -76,13 +76,12 @@ def test_the_finetuning_loss_weighs_each_class_and_the_whole_by_a_half():
     )
 
 
-def test_each_switch_trains_another_model(vae_checkpoint, site, segment, tmp_path):
+def test_each_switch_trains_another_model(vae_checkpoint, site, tmp_path):
     settings, models = {"checkpoint": vae_checkpoint, "dataset_dir": site, **SHORT}, []
     for switch in ("overwrite", "global_loss", "local_loss", "clone"):
         run_bundle("ssda_minus", "train", output_dir=tmp_path / switch, **settings, **{switch: "false"})
         models.append(load_model(tmp_path / switch).finetuned)
     assert not any(same(models[0], other) for other in models[1:])
-    assert report(segment(scan_path(site), "ssda_minus", checkpoint=tmp_path / "clone"))["steps"] == 0
     with pytest.raises(SystemExit, match="both false"):
         run_bundle("ssda_minus", "train", output_dir=tmp_path, global_loss=False, local_loss=False, **settings)
 
@@ -98,9 +97,12 @@ def test_with_two_subjects_the_source_keeps_a_third_of_the_weights(vae_checkpoin
     torch.testing.assert_close(result, (source + 2 * tuned) / 3)
 
 
-def test_finetuning_needs_a_vae(checkpoint, site, tmp_path):
+def test_finetuning_needs_a_vae_only_for_clones(checkpoint, site, segment, tmp_path):
+    settings = {"checkpoint": checkpoint, "dataset_dir": site, "output_dir": tmp_path / "plain"}
     with pytest.raises(SystemExit, match=r"has no VAE.*latent_clone/configs/train\.yaml"):
-        run_bundle("ssda_minus", "train", checkpoint=checkpoint, dataset_dir=site, output_dir=tmp_path)
+        run_bundle("ssda_minus", "train", **settings)
+    run_bundle("ssda_minus", "train", clone=False, **settings, **SHORT)
+    assert report(segment(scan_path(site), "ssda_minus", checkpoint=tmp_path / "plain"))["steps"] == 0
 
 
 @pytest.mark.parametrize("overlapping", [False, True])
