@@ -24,7 +24,7 @@ cohorts:
     source: prostate/runmc_train
     group: Main
     unit: vox
-    values: {task: prostate, nnunet: "{data}/../models/prostate/nnUNetTrainer__nnUNetPlans__3d_fullres"}
+    values: {task: prostate, axes: LPS, nnunet: "{data}/../models/prostate/nnUNetTrainer__nnUNetPlans__3d_fullres"}
   BIDMC: {<<: *hk, test: prostate/bidmc_test}
   UCL: {<<: *hk, test: prostate/ucl_test}
   FLAIR: &flair {test: brain/flair_test, source: brain/t2_train, group: Main, values: {task: brain}}
@@ -33,7 +33,7 @@ cohorts:
     test: abdomen/mr_test
     source: abdomen/ct_train
     group: New
-    values: {task: abdomen, nnunet: "{data}/../models/abdomen/nnUNetTrainerNoMirroring__nnUNetPlans__3d_fullres"}
+    values: {task: abdomen, axes: LAS, nnunet: "{data}/../models/abdomen/nnUNetTrainerNoMirroring__nnUNetPlans__3d_fullres"}
   MR to CT: {test: abdomen/ct_test, source: abdomen/mr_train, group: New, values: {task: abdomen}}
   T1: {<<: *flair, test: brain/t1_test, group: Hard}
   T1ce: {<<: *flair, test: brain/t1ce_test, group: Hard}
@@ -50,7 +50,7 @@ tables:
   - title: Three kinds of source model
     text: |
       Each method stands under the unadapted model with the same weights, and is harmed or not against it. The nnU-Nets are
-      small, and exist for the prostate and for CT. Their priors file is measured on their training labels.
+      small, and exist for the prostate and for CT. They are given their `orientation`, and their priors file is measured on their training labels.
     detail: false
     harm: [Main, New, Hard, Unshifted]
     rows:
@@ -60,7 +60,8 @@ tables:
       robust: &robust {<<: *paper, model: robust, baseline: robust}
       robust, tagged ttas_rc: {<<: *robust, bundle: ttas_rc, tags: labels, cohorts: [Main, New]}
       robust, auto: {<<: *robust, bundle: auto}
-      nnU-Net: &nnunet {bundle: no_adap, checkpoint: "{nnunet}", baseline: nnU-Net, "inferer#calibration": "without_{task}"}
+      nnU-Net: &nnunet
+        {bundle: no_adap, checkpoint: "{nnunet}", orientation: "{axes}", baseline: nnU-Net, "inferer#calibration": "without_{task}"}
       nnU-Net, tagged ttas_rc: {<<: *nnunet, bundle: ttas_rc, tags: labels, cohorts: [Main, New]}
       nnU-Net, auto: {<<: *nnunet, bundle: auto}
       nnU-Net, auto, priors file: {<<: *nnunet, bundle: auto, measure: source}

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from common import InputError, ThirdParty, Tuning, load_model, make_inferer
+from common import AutoInferer, InputError, ThirdParty, Tuning, load_model, make_inferer
 from common.data.classes import Structure
 from common.data.sketches import pack, sketch
 from common.data.tally import Tally
@@ -18,6 +18,7 @@ from common.engine.norms import statistics_gap
 from common.engine.scan import Scan
 from common.engine.views import View
 from common.methods.auto.candidates import Candidate
+from common.methods.auto.inferer import FROM_NOTHING, UNSETTLED
 from common.methods.auto.repair import Appearance
 from common.methods.auto.search import Opinion, Search
 from common.methods.auto.tags import tags_and_area
@@ -199,6 +200,17 @@ def test_a_mask_elsewhere_than_the_sources_forfeits_the_sources_quality():
     for place, forfeit in ((here, 0), (there, case.quality(1))):
         assert search.merit(1, predicted(place).masks[1], 0.9) == pytest.approx(0.9 - forfeit)
     assert case.quality(1) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("source", "centre", "said"), [(0.6, 8, []), (0.6, 4, [UNSETTLED]), (0.8, 4, []), (0.1, 8, [FROM_NOTHING])]
+)
+def test_the_sources_doubt_outlasts_a_better_quality_if_the_scan_cuts_the_structure(source, centre, said, monkeypatch):
+    case = opened(ball((centre, 20, 20), 6).astype(np.uint8))
+    monkeypatch.setattr(type(case), "quality", lambda *_: source)
+    outcome = AutoInferer(stages=[]).segment(case)
+    assert outcome.details.adapted
+    assert outcome.warnings == said
 
 
 def test_a_crop_keeps_a_piece_that_lies_beyond_it_unless_the_class_is_one_piece(monkeypatch):

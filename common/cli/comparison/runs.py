@@ -121,7 +121,8 @@ class Runs:
         return self.folders[name, cohort]
 
     def _priors(self, settings: dict[str, Any], dataset: Path) -> str:
-        model = {key: settings[key] for key in ("checkpoint", "source_bundle", "label_codes") if key in settings}
+        keys = "checkpoint", "orientation", "source_bundle", "label_codes"
+        model = {key: settings[key] for key in keys if key in settings}
         key = self._hash(model, dataset.name, _training_code("no_adap"))
         if not (path := self.output / "priors" / f"{dataset.name}-{key}.json").exists():
             priors(dataset_dir=str(dataset), output=str(path), **model)

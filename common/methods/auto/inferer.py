@@ -16,6 +16,7 @@ from ...engine.loop import History
 from ...engine.norms import has_norms
 from ...engine.profiles import Profile
 from ...models.prediction import Odds
+from ...quality.judge import DOUBTFUL
 from ...quality.states import cuts
 from ...settings import as_count
 from ...shape import box_shape, widened
@@ -31,6 +32,10 @@ from .turning import check_header
 
 FITTED = "the network tuned to find structures of the usual size"
 FROM_NOTHING = "Unadapted, the model recognized nothing here. Check that the scan shows the anatomy that it knows."
+UNSETTLED = (
+    "Unadapted, the model was unsure of what it found, and adapting did not settle that: the scan ends in the middle "
+    "of it, or its versions disagree. Check that the structure is really there."
+)
 
 
 class Mended(NamedTuple):
@@ -84,13 +89,14 @@ class AutoInferer(SourceInferer):
             if fit := self._fit(version, found, search):
                 history, found = replace(fit, steps=history.steps + fit.steps), self.mend_all(search, appearance)
 
-        if not (odds := {k: found[k].odds for k in self._accepted(found, search)}):
+        beliefs = self._beliefs(found, search)
+        if not (odds := {k: found[k].odds for k in self._accepted(found, beliefs, case)}):
             return Outcome(case.source, case.runner, history, Details(adapted=[], changes=[]))
         changes = best.describe() + [FITTED] * bool(history.steps)
         changes += [f"{len(search.scores)} versions combined, and the outline tidied"]
         details = Details(adapted=[case.name(k) for k in sorted(odds)], changes=changes)
         look = case.look | {k: search.opinions[k].sighting for k in odds}
-        warnings = [FROM_NOTHING] * (max(map(case.quality, case.priors)) < self.tuning.credible)
+        warnings = self._lasting_doubts(beliefs, case)
         return Outcome(case.source.replacing(odds), case.runner, history, details, look, warnings)
 
     def choose_layout(self, case: Case) -> tuple[Layout, list[str]]:
@@ -141,18 +147,25 @@ class AutoInferer(SourceInferer):
         classes = [k for k in case.priors if case.quality(k) < self.tuning.settled]
         return classes if set(classes) & set(case.expected) and case.source.size <= 2 * ROOM else []
 
-    def _accepted(self, found: Mapping[int, Mended], search: Search) -> list[int]:
-        """The best of many candidates can invent a structure, but few of the others then agree, and one in whose middle
-        the scan ends may as well be any other. So some class must be credible, and each the more so, the better the
-        source does on the others."""
-        case, tuning, faces = search.case, self.tuning, search.case.scan.placement.faces
-        sources = {k: case.quality(k) for k in case.expected}
-        beliefs = {
-            k: m.merit * search.support(k, m.mask) * (1 - cuts(m.mask, faces)[0] / len({*sources, *found}))
-            for k, m in found.items()
+    def _beliefs(self, found: Mapping[int, Mended], search: Search) -> dict[int, float]:
+        """That each class is there. The best of many candidates can invent a structure, but few of the others then
+        agree, and one in whose middle the scan ends may as well be any other."""
+        case, faces, count = search.case, search.case.scan.placement.faces, len({*search.case.expected, *found})
+        return {k: case.quality(k) for k in case.expected if k not in search.classes} | {
+            k: m.merit * search.support(k, m.mask) * (1 - cuts(m.mask, faces)[0] / count) for k, m in found.items()
         }
-        settled = [quality for k, quality in sources.items() if k not in search.classes]
-        if max([0, *beliefs.values(), *settled]) < tuning.credible:
+
+    def _lasting_doubts(self, beliefs: Mapping[int, float], case: Case) -> list[str]:
+        """A quality that the search has raised says how good an outline is, not that it is of the right thing. So it
+        takes twice the belief to lift the source's warning that it takes to change its mask."""
+        if (source := max(map(case.quality, case.priors))) < self.tuning.credible:
+            return [FROM_NOTHING]
+        return [UNSETTLED] if source < DOUBTFUL and max(beliefs.values()) < 2 * self.tuning.credible else []
+
+    def _accepted(self, found: Mapping[int, Mended], beliefs: Mapping[int, float], case: Case) -> list[int]:
+        """Some class must be credible, and each the more so, the better the source does on the others."""
+        tuning, sources = self.tuning, {k: case.quality(k) for k in case.expected}
+        if max(beliefs.values(), default=0) < tuning.credible:
             return []
 
         def is_accepted(k: int) -> bool:
