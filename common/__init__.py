@@ -9,6 +9,7 @@ from .methods.auto.tuning import Tuning
 from .methods.latent_clone import CloneInferer
 from .methods.no_adap import SourceInferer
 from .methods.shape_moments import AdaptationInferer
+from .methods.ttdae import DenoiserInferer
 from .models.loading import load_model, load_network
 from .models.own.model import Model
 from .models.segmenter import Segmenter
@@ -29,6 +30,7 @@ __all__ = [
     "CloneInferer",
     "CohortDataset",
     "CohortEvaluator",
+    "DenoiserInferer",
     "InputError",
     "LearningRateSchedule",
     "LoadScand",

@@ -14,7 +14,7 @@ PACKAGE = Path(__file__).resolve().parent
 BUNDLES = PACKAGE / "bundles" if (PACKAGE / "bundles").is_dir() else PACKAGE.parent / "bundles"
 EXPORTED = PACKAGE.parents[1] if __package__ == "scripts.common" else None  # the bundle that holds this copy
 DEFAULT_CHECKPOINT = EXPORTED / "models" / "model.pt" if EXPORTED else PACKAGE / "pretrained" / "prostate.pt"
-METHODS = ("no_adap", "tent", "ttas_r", "ttas_rc", "ttas_rd", "latent_clone", "ssda_minus", "adami", "auto")
+METHODS = ("no_adap", "tent", "ttas_r", "ttas_rc", "ttas_rd", "latent_clone", "ssda_minus", "adami", "ttdae", "auto")
 
 
 def bundle_folder(name: str) -> Path:

@@ -39,12 +39,11 @@ def vae_checkpoint(checkpoint, source_site, tmp_path_factory):
 @pytest.fixture(scope="session")
 def finetuned_checkpoint(vae_checkpoint, source_site, tmp_path_factory):
     """Fit for every method. It is fine-tuned on one shifted subject that is not in `site`."""
-    folder, adami = (
-        write_site(tmp_path_factory.mktemp("finetuned"), TARGET, subjects=1, seed=3),
-        tmp_path_factory.mktemp("adami"),
-    )
+    folder = write_site(tmp_path_factory.mktemp("finetuned"), TARGET, subjects=1, seed=3)
+    adami, denoiser = map(tmp_path_factory.mktemp, ("adami", "denoiser"))
     run_bundle("adami", "train", checkpoint=vae_checkpoint, dataset_dir=source_site, output_dir=adami, **ONE_STEP)
-    run_bundle("ssda_minus", "train", checkpoint=adami, dataset_dir=folder, output_dir=folder, epochs=1)
+    run_bundle("ttdae", "train", checkpoint=adami, dataset_dir=source_site, output_dir=denoiser, epochs=1)
+    run_bundle("ssda_minus", "train", checkpoint=denoiser, dataset_dir=folder, output_dir=folder, epochs=1)
     return folder / "model.pt"
 
 

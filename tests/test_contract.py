@@ -42,7 +42,8 @@ def loader(request, source_site, tmp_path_factory):
         option = "source_bundle"
         model = {option: request.getfixturevalue("sigmoid_bundle"), "label_codes": {"heart": [1, 2]}}
     run_bundle("adami", "train", output_dir=folder / "adami", **source | ONE_STEP, **model)
-    model = {option: folder / "adami"}
+    run_bundle("ttdae", "train", output_dir=folder / "denoiser", **source, **{option: folder / "adami", STEPS: 60})
+    model = {option: folder / "denoiser"}
     run_bundle("latent_clone", "train", output_dir=folder / "vae", **source, **model, **{STEPS: 120})
     labelled = {"dataset_dir": write_site(folder / "site", TARGET, subjects=1, seed=3), option: folder / "vae"}
     run_bundle("ssda_minus", "train", output_dir=folder / "tuned", epochs=1, **labelled, **{STEPS: 10})
@@ -64,7 +65,8 @@ def turned(source_site, tmp_path_factory):
 def test_the_command_gives_a_good_mask_in_place_with_a_whole_report(method, loader, turned, tmp_path):
     path = next(iter(loader.values()))
     files = contents(path)
-    run_bundle(method, dataset_dir=turned, output_dir=tmp_path, save_probabilities=True, **loader)
+    short = {"steps": 8} if method == "ttdae" else {}
+    run_bundle(method, dataset_dir=turned, output_dir=tmp_path, save_probabilities=True, **loader, **short)
     written, scan = nib.load(tmp_path / FIRST / f"{FIRST}_seg.nii.gz"), nib.load(scan_path(turned))
     assert (written.shape, written.get_data_dtype()) == (scan.shape, np.uint8)
     assert np.array_equal(written.affine, scan.affine)

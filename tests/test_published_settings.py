@@ -13,7 +13,7 @@ from scipy import ndimage
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from common import AdaptationInferer, MomentPenalty, Targets, Term, WeightedEntropy, load_model
-from common.catalog import run_bundle
+from common.catalog import config_keys, run_bundle
 from common.cli.comparison.experiment import read_experiment
 from common.methods.latent_search import SEARCHES, find_clones, ssim_distance
 from common.training import LocalGlobalInferer, LocalGlobalLoss, training_profile
@@ -162,4 +162,5 @@ def test_the_finetuning_loss_is_half_of_every_classs_and_half_of_the_wholes(mode
 def test_the_papers_experiments_train_and_adapt_under_that_profile(path):
     experiment = read_experiment(path)
     rows = [row for row in experiment.tables[0].rows.values() if row["bundle"] not in ("no_adap", "auto")]
-    assert {spec.get("profile") for spec in [*experiment.models.values(), *rows]} == {"paper"}
+    models = [model for model in experiment.models.values() if "profile" in config_keys(model["bundle"], "train")]
+    assert {spec.get("profile") for spec in models + rows} == {"paper"}

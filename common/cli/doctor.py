@@ -31,7 +31,8 @@ MODELS: dict[str, tuple[str, str | None, dict]] = {
     "3D": ("no_adap", None, TINY | {"batch_size": 2, STEPS: 100, "spatial_dims": 3, "augmentation": "paper"}),
     "site": ("auto", "2D", {"rounds": 1, STEPS: 4, "train#course#teacher": "@train#course#later_teacher"}),
     "adami": ("adami", "2D", {STEPS: 4}),
-    "VAE": ("latent_clone", "adami", {STEPS: 100}),
+    "denoiser": ("ttdae", "adami", {STEPS: 50}),
+    "VAE": ("latent_clone", "denoiser", {STEPS: 100}),
     "ssda_minus": ("ssda_minus", "VAE", {STEPS: 4}),
 }
 RUNS = [(method, "ssda_minus", "2D") for method in METHODS] + [(m, "3D", "3D") for m in ("no_adap", "ttas_rc", "auto")]

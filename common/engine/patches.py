@@ -8,10 +8,23 @@ import torch
 from torch import Tensor
 
 from ..data.voxel_set import VoxelSet
+from ..models.prediction import Prediction
 from ..shape import Box
+from .profiles import Profile
+from .runner import Runner
 from .tiles import Tiles
 
 FOREGROUND_SHARE = 0.7  # of the windows, which are centred on a voxel of the mask
+
+
+def step_windows(
+    runner: Runner, first: Prediction, profile: Profile, generator: torch.Generator
+) -> Iterator[list[Box]]:
+    """Endless batches. Those of a windowed network favour what `first`, a prediction of the scan, found."""
+    tiles, masks = runner.tiles, list(first.masks.values())
+    for slices in shuffled(tiles.shape[0], profile.batch(tiles.shape[0]), generator):
+        window = tiles.windows[0] if runner.whole_slices else random_window(tiles, masks, generator, profile.stride)
+        yield on_slices(window, slices) if runner.flat else [window]
 
 
 def shuffled(count: int, batch_size: int, generator: torch.Generator) -> Iterator[Tensor]:

@@ -116,13 +116,15 @@ class Runner:
         sweeps, _, overlapping = self._sweeps([w for w in self.tiles.windows if only[w[0]].any()], view)
         return (slab_masks(slab, self.scan.shape, overlapping=overlapping) for sweep in sweeps for slab in sweep)
 
-    def probabilities(self, windows: list[Box], flip: Flip = (), stride: int = 1) -> Tensor:
+    def probabilities(
+        self, windows: list[Box], flip: Flip = (), stride: int = 1, network: nn.Module | None = None
+    ) -> Tensor:
         """(slices, K, rows, columns), background first, with a gradient, at every `stride`-th row and column.
 
-        They are the first network's.
+        By default they are the first network's.
         """
-        images = self.images(windows)
-        logits = plain(self._logits(images, self.networks[0], flip).flatten(0, 1)[..., ::stride, ::stride])
+        images, network = self.images(windows), self.networks[0] if network is None else network
+        logits = plain(self._logits(images, network, flip).flatten(0, 1)[..., ::stride, ::stride])
         if overlapping := self.card.overlapping or logits.shape[1] == 1:
             logits = F.pad(logits, (0, 0, 0, 0, 1, 0))
         return activate(logits, 1, overlapping=overlapping)

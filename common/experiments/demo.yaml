@@ -14,6 +14,7 @@ models:
   vae: {bundle: latent_clone, model: source, data: source, epochs: 3}
   finetuned: {bundle: ssda_minus, model: vae, data: target, subjects: 1, epochs: 1}
   adami: {bundle: adami, model: source, data: target, epochs: 2}
+  denoiser: {bundle: ttdae, model: source, data: source, epochs: 1}
   site: {bundle: auto, model: source, data: target, epochs: 2, rounds: 1}
   oracle: {<<: *small, data: target}
 tables:
@@ -26,6 +27,7 @@ tables:
       latent_clone: {bundle: latent_clone, model: vae}
       ssda_minus: {bundle: ssda_minus, model: finetuned}
       adami: {bundle: adami, model: adami}
+      ttdae: {bundle: ttdae, model: denoiser}
       auto: {bundle: auto, model: vae}
       auto, for the site: {bundle: no_adap, model: site}
       Oracle: {bundle: no_adap, model: oracle}

@@ -5,12 +5,16 @@ cohorts:
 models:
   source: &source {bundle: no_adap, data: source, profile: paper, plane: coronal, max_grid: 256}
   oracle: {<<: *source, data: target}
+  denoiser: {bundle: ttdae, model: source, data: source}
+  adami: {bundle: adami, model: source, data: target}
   vae: {bundle: latent_clone, model: source, profile: paper, data: source}
   ssda_1: {bundle: ssda_minus, model: vae, profile: paper, data: target, subjects: 1}
   ssda_5: {bundle: ssda_minus, model: vae, profile: paper, data: target, subjects: 5}
 tables:
   - rows:
       NoAdap: {bundle: no_adap, model: source}
+      AdaMI: {bundle: adami, model: adami, profile: paper}
+      TTDAE: {bundle: ttdae, model: denoiser, profile: paper}
       Tent: {bundle: tent, model: source, profile: paper}
       TTAS_R: {bundle: ttas_r, model: source, profile: paper, tags: labels}
       TTAS_RC: {bundle: ttas_rc, model: source, profile: paper, tags: labels}

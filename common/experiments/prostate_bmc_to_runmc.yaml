@@ -5,9 +5,13 @@ cohorts:
 models:
   source: &source {bundle: no_adap, data: source, profile: paper, max_grid: 384}
   oracle: {<<: *source, data: target}
+  denoiser: {bundle: ttdae, model: source, data: source}
+  adami: {bundle: adami, model: source, data: target}
 tables:
   - rows:
       NoAdap: {bundle: no_adap, model: source}
+      AdaMI: {bundle: adami, model: adami, profile: paper}
+      TTDAE: {bundle: ttdae, model: denoiser, profile: paper}
       Tent: {bundle: tent, model: source, profile: paper}
       TTAS_R: {bundle: ttas_r, model: source, profile: paper, tags: labels}
       TTAS_RC: {bundle: ttas_rc, model: source, profile: paper, tags: labels}

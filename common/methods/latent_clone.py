@@ -1,22 +1,20 @@
 """The inferer of the latent-clone methods."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
 
-from ..catalog import BUNDLES, EXPORTED
 from ..engine.loop import Handler, History
 from ..engine.runner import Runner
-from ..errors import InputError
 from ..models.segmenter import Segmenter
 from ..models.vae import EdgeVAE
 from ..settings import as_choice, as_count, as_flag
 from .latent_search import DISTANCES, SEARCHES, Search, find_clones
 from .no_adap import SourceInferer
 from .results import Case, Outcome
+from .stages import lacking
 
 
 class CloneInferer(SourceInferer):
@@ -59,7 +57,7 @@ class CloneInferer(SourceInferer):
         if self._clones(model):
             require_vae(model)
         if self.finetuned and model.finetuned is None:
-            raise _missing(model, "was never fine-tuned", "ssda_minus", "LABELLED_TARGET_SUBJECTS")
+            raise lacking(model, "was never fine-tuned", "ssda_minus", "LABELLED_TARGET_SUBJECTS")
 
     def segment(self, case: Case) -> Outcome:
         slices, history = self.clone(case.model, case.scan.slices)
@@ -79,16 +77,5 @@ class CloneInferer(SourceInferer):
 
 def require_vae(model: Segmenter) -> EdgeVAE:
     if model.vae is None:
-        raise _missing(model, "has no VAE", "latent_clone", "SOURCE_SUBJECTS")
+        raise lacking(model, "has no VAE", "latent_clone", "SOURCE_SUBJECTS")
     return model.vae
-
-
-def _missing(model: Segmenter, lack: str, bundle: str, data: str) -> InputError:
-    if model.path is None:
-        return InputError(f"the network {lack}. Only a checkpoint or a source_bundle can be given one. Try auto.")
-    config = (EXPORTED.parent if EXPORTED else BUNDLES) / bundle / "configs" / "train.yaml"
-    return InputError(
-        f"{model.option()} '{model.path}' {lack}. Make one that fits with: python -m monai.bundle run --config_file "
-        f"{shlex.quote(str(config))} --{model.option()} {shlex.quote(model.path)} --dataset_dir {data} "
-        "--output_dir NEW_FOLDER"
-    )

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..engine.canvas import Canvas
-from ..engine.patches import on_slices, random_window, shuffled, slices_of
+from ..engine.patches import slices_of, step_windows
 from ..engine.profiles import Profile
 from ..engine.runner import Runner
 from ..losses import Targets, Term
@@ -25,7 +25,7 @@ class ScanObjective:
         self.runner, self.terms, self.profile = runner, terms, profile
         self.targets = replace(targets, as_printed=profile.printed_terms)
         self.canvas = None if runner.whole_slices else Canvas(first, profile.stride, runner.scan.slices.device)
-        self.masks, self.flips = list(first.masks.values()), itertools.cycle(runner.flips)
+        self.first, self.flips = first, itertools.cycle(runner.flips)
 
     def __call__(self, windows: list[Box], epoch: int) -> dict[str, Tensor]:
         slices, late = slices_of(windows, self.runner.scan.slices.device), epoch > self.profile.epochs
@@ -39,7 +39,4 @@ class ScanObjective:
         return {"probs": probs, "slices": slices, "losses": torch.stack(losses)}  # type: ignore[arg-type]
 
     def batches(self, generator: torch.Generator) -> Iterator[list[Box]]:
-        runner, tiles, stride = self.runner, self.runner.tiles, self.profile.stride
-        for slices in shuffled(tiles.shape[0], self.profile.batch(tiles.shape[0]), generator):
-            window = tiles.windows[0] if runner.whole_slices else random_window(tiles, self.masks, generator, stride)
-            yield on_slices(window, slices) if runner.flat else [window]
+        return step_windows(self.runner, self.first, self.profile, generator)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..files import scratch, sha256
-from .segmenter import ADDED, Segmenter
+from .segmenter import ADDED, PARTS, Segmenter
 from .stored import FORMAT_VERSION, current
 from .weights import load_weights, save_weights
 
@@ -41,8 +41,8 @@ class Additions:
 
     def add_to(self, model: Segmenter) -> None:
         model.assemble(replace(model.card, **self.card), model.segmenter)
-        for name, part in (("vae", model.vae), ("finetuned", model.finetuned)):
-            if part is None:
+        for name, part in model.named_children():
+            if name not in PARTS:
                 continue
             if any(f"{name}.{key}" not in self.weights for key in part.state_dict()):
                 raise InputError(f"its {ADDITIONS_FILE} was trained with another network. Train again, or remove it.")
@@ -68,7 +68,7 @@ def save_copy(model: Segmenter, files: Mapping[Path, Copier], settings: dict[str
     An earlier copy in `folder` is replaced whole, so that none of its folds can join the new model.
     """
     source, state = Path(str(model.path)), model.state_dict()
-    weights = {key: value for key, value in state.items() if key.startswith(("vae.", "finetuned."))}
+    weights = {key: value for key, value in state.items() if key.partition(".")[0] in PARTS}
     card = {name: vars(model.card)[name] for name in ADDED}
     with scratch(folder) as partial:
         new, old = partial / "new", partial / "old"

@@ -14,13 +14,15 @@ from ..data.channels import describe_channels
 from ..data.classes import Classes, Structure
 from ..data.placement import Placement
 from ..errors import InputError
+from .denoiser import Denoiser
 from .prediction import Prediction
 from .priors import Prior
 from .restoration import Restoration
 from .tiling import Tiling
 from .vae import EdgeVAE
 
-ADDED = ("vae", "finetuned_on", "training")  # what our later training stages add to any card
+ADDED = ("vae", "finetuned_on", "denoiser", "training")  # what our later training stages add to any card
+PARTS = ("vae", "finetuned", "denoiser")  # and to any `Segmenter`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,7 @@ class ModelCard(Classes, ABC):
         channels: of a scan; 0 if that is unknown.
         vae: the keyword arguments of its `EdgeVAE`, if it has one.
         finetuned_on: `clones` or `scans`, if it has a second segmenter that was fine-tuned on target labels.
+        denoiser: the keyword arguments of its `Denoiser`, if it has one.
         training: by stage, how we trained it, for people to read.
     """
 
@@ -38,6 +41,7 @@ class ModelCard(Classes, ABC):
     channel_names: list[str] = field(default_factory=list)
     vae: dict[str, Any] | None = None
     finetuned_on: str | None = None
+    denoiser: dict[str, Any] | None = None
     training: dict[str, Any] = field(default_factory=dict)
 
     standardized: ClassVar[bool] = False  # whether its scans reach the network with zero mean and unit variance
@@ -51,6 +55,9 @@ class ModelCard(Classes, ABC):
     def channel_list(self) -> list[str]:
         """A name for each channel of a scan, which is empty where the model records none."""
         return self.channel_names if len(self.channel_names) == self.channels > 0 else [""] * max(self.channels, 1)
+
+    def new_denoiser(self) -> Denoiser | None:
+        return Denoiser(len(self.structures), **self.denoiser) if self.denoiser else None
 
     @property
     @abstractmethod
@@ -102,7 +109,7 @@ class ModelCard(Classes, ABC):
 class Segmenter(nn.Module):
     """A segmentation network with its card. It maps a batch of windows to logits.
 
-    Later training stages add `vae` and `finetuned` beside `segmenter`, which only adaptation to a site changes.
+    Later training stages add its `PARTS` beside `segmenter`, which only adaptation to a site changes.
     """
 
     def __init__(self, card: ModelCard, segmenter: nn.Module) -> None:
@@ -116,6 +123,7 @@ class Segmenter(nn.Module):
         arguments: dict[str, Any] = {"channels": card.channels} | (card.vae or {})
         self.vae = EdgeVAE(**arguments) if card.vae else None
         self.finetuned = copy.deepcopy(segmenter) if card.finetuned_on else None
+        self.denoiser = card.new_denoiser()
 
     def forward(self, windows: Tensor) -> Tensor:
         return self.segmenter(windows)

@@ -41,7 +41,7 @@ class Student(NamedTuple):
     verdicts: dict[SiteScan, Notes]
 
     def score(self, scans: Sequence[SiteScan]) -> float:
-        return fmean([self.verdicts[scan].get("dice", self.verdicts[scan]["quality"]) for scan in scans] or [0])
+        return fmean([self.verdicts[scan]["dice" if scan.labelled else "quality"] for scan in scans] or [0])
 
 
 class SiteTrainer:

@@ -1,6 +1,7 @@
 """Train a model from a folder of images and labels. These are the names that the `train.yaml` files use."""
 
 from .batches import WindowBatches
+from .denoiser import DenoisingInferer, DenoisingLoss, SpoiltMasks, add_denoiser
 from .finetune import BlendWithSource, CloneSlicesd, LocalGlobalInferer, LocalGlobalLoss, add_finetuned, finetuning_rate
 from .handlers import RateSchedule, TrainingProgress, Validation
 from .losses import LabelLoss
@@ -14,17 +15,21 @@ from .writer import ModelWriter, check_output
 __all__ = [
     "BlendWithSource",
     "CloneSlicesd",
+    "DenoisingInferer",
+    "DenoisingLoss",
     "LabelLoss",
     "LocalGlobalInferer",
     "LocalGlobalLoss",
     "ModelWriter",
     "RateSchedule",
     "ReconstructionInferer",
+    "SpoiltMasks",
     "TrainingProgress",
     "TunedInferer",
     "VAELoss",
     "Validation",
     "WindowBatches",
+    "add_denoiser",
     "add_finetuned",
     "add_vae",
     "check_output",

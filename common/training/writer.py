@@ -82,7 +82,7 @@ class ModelWriter:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.settings |= {"steps": engine.state.max_epochs * engine.state.epoch_length}
         model, card = engine.network, engine.network.card
-        built = [model.state_dict().get("_extra_state"), card.vae, card.finetuned_on]
+        built = [model.state_dict().get("_extra_state"), card.vae, card.finetuned_on, card.denoiser]
         self.fingerprint = digest(self.settings, self.data, built, model.sha256, code_sha256())
         if not self.resume.exists():
             return

@@ -69,7 +69,8 @@ class Synthetic:
             ("robust", "no_adap", {"dataset_dir": source, "epochs": 1}),
             ("paper", "no_adap", {"dataset_dir": source, "epochs": 2, "augmentation": "paper"}),
             ("AdaMI", "adami", {"dataset_dir": source, "epochs": 1, "checkpoint": self.folder / "paper", STEPS: 100}),
-            ("VAE", "latent_clone", {"dataset_dir": source, "epochs": 1, "checkpoint": self.folder / "AdaMI"}),
+            ("Denoiser", "ttdae", {"dataset_dir": source, "epochs": 1, "checkpoint": self.folder / "AdaMI"}),
+            ("VAE", "latent_clone", {"dataset_dir": source, "epochs": 1, "checkpoint": self.folder / "Denoiser"}),
             ("SSDA", "ssda_minus", {"dataset_dir": target, "epochs": 1, "checkpoint": self.folder / "VAE"}),
         ]:
             line(

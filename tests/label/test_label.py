@@ -218,7 +218,7 @@ def test_train_adapts_auto_to_the_labelled_and_the_unlabelled_studies_together(m
 
 def test_the_other_bundles_refuse_to_train_and_keep_their_model(label, models, site):
     label.submit(SECOND, scan_path(site, SECOND, "labels"))
-    for name in ("no_adap", "latent_clone"):
+    for name in ("no_adap", "latent_clone", "ttdae"):
         before = (models / name / "models" / "model.pt").read_bytes()
         assert label.train(name, max_epochs=1).status_code == 500
         assert (models / name / "models" / "model.pt").read_bytes() == before

@@ -99,7 +99,7 @@ def test_brats_codes_come_back_after_every_method_and_its_regions_are_scored_who
 ):
     paint = "$lambda x: torch.where(x[[2]] > 0, 4, torch.where(x[[0]] > 0, 1, torch.where(x[[1]] > 0, 2, 0)))"
     overrides = {"postprocessing#transforms#3#func": paint}
-    for method in set(METHODS) - {"latent_clone", "ssda_minus", "adami"}:
+    for method in set(METHODS) - {"latent_clone", "ssda_minus", "adami", "ttdae"}:
         out = run(sigmoid_bundle, method, out=method, source_overrides=overrides)
         assert {0, 1, 4} <= set(np.unique(mask(out))) <= {0, 1, 2, 4}
     structures = load_network(source_bundle=sigmoid_bundle, source_overrides=overrides).card.structures

@@ -26,7 +26,8 @@ from .sites import SITE_BUNDLES, SITE_KEYS, site_list
 from .workers import Mapper
 
 TRAINING_CODE = ("training/", "models/own/", "data/sketches")  # a model is trained again when this changes
-CLONE_CODE = ("training/vae", "training/finetune", "models/vae", "methods/latent")  # but no source model for this
+LATER_CODE = ("training/vae", "training/finetune", "training/denoiser")  # but no source model for this
+PARTS_CODE = ("models/vae", "models/denoiser", "methods/latent")
 _OWN_KEYS = {"bundle", "model", "data", "subjects", "baseline", "cohorts", "measure", *SITE_KEYS}
 
 
@@ -186,5 +187,5 @@ class Runs:
 
 def _training_code(bundle: str) -> str:
     if bundle == "no_adap":
-        return code_sha256(*TRAINING_CODE, but=CLONE_CODE)
-    return code_sha256() if bundle in SITE_BUNDLES else code_sha256(*TRAINING_CODE, *CLONE_CODE)
+        return code_sha256(*TRAINING_CODE, but=LATER_CODE)
+    return code_sha256() if bundle in SITE_BUNDLES else code_sha256(*TRAINING_CODE, *PARTS_CODE)
