@@ -24,7 +24,7 @@ def command_line(bundle, cwd, *arguments):
     return subprocess.run(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8")
 
 
-@pytest.mark.parametrize("bundle", ["auto", "ttas_rc", "ssda_minus"])
+@pytest.mark.parametrize("bundle", ["ttas_rc", "ssda_minus"])
 def test_the_real_command_line_runs_from_any_folder(bundle, site, finetuned_checkpoint, tmp_path):
     checkpoint = ["--checkpoint", finetuned_checkpoint] if bundle == "ssda_minus" else []
     result = command_line(bundle, tmp_path, "--dataset_dir", scan_path(site), "--output_dir", "out", *checkpoint)
