@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from common.catalog import run_bundle
 from common.data.synthetic import SOURCE, TARGET, write_site
 
 from . import zoo
+from .metadata import SCHEMA
 from .support import ONE_STEP, SMALL
 
 
@@ -66,10 +68,9 @@ def segment(checkpoint, tmp_path):
 
 
 @pytest.fixture
-def schema():
-    if not (path := os.environ.get("MONAI_META_SCHEMA")):
-        pytest.skip("set MONAI_META_SCHEMA to a copy of MONAI's meta_schema_20240725.json")
-    return Path(path)
+def schema(tmp_path):
+    (own := tmp_path / "schema.json").write_text(json.dumps(SCHEMA))
+    return Path(os.environ.get("MONAI_META_SCHEMA", own))
 
 
 @pytest.fixture(scope="session")

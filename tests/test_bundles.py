@@ -44,6 +44,7 @@ def test_a_mistyped_option_ends_the_real_command_line_with_one_plain_line(site, 
 def test_a_bundle_is_complete(bundle):
     folder = BUNDLES / bundle
     assert (folder / "LICENSE").read_bytes() == (BUNDLES.parent / "LICENSE").read_bytes()
+    assert (folder / "configs" / "logging.conf").read_bytes() == (BUNDLES / "auto/configs/logging.conf").read_bytes()
     assert bundle in (folder / "docs" / "README.md").read_text("utf-8")
     assert all(path.read_bytes().isascii() for path in folder.glob("configs/*")), "MONAI reads in the locale's encoding"
     metadata = json.loads((folder / "configs" / "metadata.json").read_text())
@@ -54,6 +55,14 @@ def test_a_bundle_is_complete(bundle):
 @pytest.mark.parametrize("bundle", METHODS)
 def test_metadata_follows_monais_schema(bundle, schema):
     verify_metadata(meta_file=str(BUNDLES / bundle / "configs" / "metadata.json"), filepath=schema)
+
+
+def test_the_check_of_metadata_can_fail(schema, tmp_path):
+    metadata = json.loads((BUNDLES / "auto" / "configs" / "metadata.json").read_text())
+    del metadata["network_data_format"]["outputs"]["pred"]["num_channels"]
+    (tmp_path / "metadata.json").write_text(json.dumps(metadata))
+    with pytest.raises(ValueError, match="failed to validate"):
+        verify_metadata(meta_file=str(tmp_path / "metadata.json"), filepath=schema)
 
 
 def test_the_shared_block_is_the_same_in_every_bundle():
