@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from common import load_model
 from common.catalog import run_bundle
@@ -25,28 +26,51 @@ def site(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def checkpoint(source_site, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("model")
-    run_bundle("no_adap", "train", dataset_dir=source_site, output_dir=folder, augmentation="paper", epochs=3, **SMALL)
-    return folder / "model.pt"
+def once(tmp_path_factory):
+    """Fill a folder once for all of xdist's workers, since training the test models is much of a run."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def filled(name, fill):
+        with FileLock(root / f"{name}.lock"):
+            if not (done := root / f"{name}.done").exists():
+                (root / name).mkdir()
+                fill(root / name)
+                done.touch()
+        return root / name
+
+    return filled
 
 
 @pytest.fixture(scope="session")
-def vae_checkpoint(checkpoint, source_site, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("vae")
-    run_bundle("latent_clone", "train", checkpoint=checkpoint, dataset_dir=source_site, output_dir=folder, epochs=2)
-    return folder / "model.pt"
+def checkpoint(source_site, once):
+    def train(folder):
+        settings = SMALL | {"augmentation": "paper", "epochs": 3}
+        run_bundle("no_adap", "train", dataset_dir=source_site, output_dir=folder, **settings)
+
+    return once("model", train) / "model.pt"
 
 
 @pytest.fixture(scope="session")
-def finetuned_checkpoint(vae_checkpoint, source_site, tmp_path_factory):
+def vae_checkpoint(checkpoint, source_site, once):
+    def train(folder):
+        run_bundle("latent_clone", "train", checkpoint=checkpoint, dataset_dir=source_site, output_dir=folder, epochs=2)
+
+    return once("vae", train) / "model.pt"
+
+
+@pytest.fixture(scope="session")
+def finetuned_checkpoint(vae_checkpoint, source_site, tmp_path_factory, once):
     """Fit for every method. It is fine-tuned on one shifted subject that is not in `site`."""
-    folder = write_site(tmp_path_factory.mktemp("finetuned"), TARGET, subjects=1, seed=3)
-    adami, denoiser = map(tmp_path_factory.mktemp, ("adami", "denoiser"))
-    run_bundle("adami", "train", checkpoint=vae_checkpoint, dataset_dir=source_site, output_dir=adami, **ONE_STEP)
-    run_bundle("ttdae", "train", checkpoint=adami, dataset_dir=source_site, output_dir=denoiser, epochs=1)
-    run_bundle("ssda_minus", "train", checkpoint=denoiser, dataset_dir=folder, output_dir=folder, epochs=1)
-    return folder / "model.pt"
+
+    def train(folder):
+        write_site(folder, TARGET, subjects=1, seed=3)
+        adami, denoiser = map(tmp_path_factory.mktemp, ("adami", "denoiser"))
+        run_bundle("adami", "train", checkpoint=vae_checkpoint, dataset_dir=source_site, output_dir=adami, **ONE_STEP)
+        run_bundle("ttdae", "train", checkpoint=adami, dataset_dir=source_site, output_dir=denoiser, epochs=1)
+        run_bundle("ssda_minus", "train", checkpoint=denoiser, dataset_dir=folder, output_dir=folder, epochs=1)
+
+    return once("finetuned", train) / "model.pt"
 
 
 @pytest.fixture
@@ -79,17 +103,20 @@ def cases(source_site):
 
 
 @pytest.fixture(scope="session")
-def nnunet_folder(cases, tmp_path_factory):
+def nnunet_folder(cases, once):
     """A 3D nnU-Net of two folds, with windows smaller than the scans. Tests must not change it."""
     from . import nnunet
 
-    plans, dataset = nnunet.plan(folder := tmp_path_factory.mktemp("nnunet"), cases)
-    plans["configurations"]["3d_fullres"] |= {"patch_size": [8, 32, 32], "spacing": [8, 2.8, 2.8]}
-    folds = {n: nnunet.train(plans, dataset, "3d_fullres", cases, steps=120, seed=n, flips=(0, 1)) for n in (0, 1)}
-    return nnunet.write_model(folder, plans, dataset, "3d_fullres", folds, mirrors=(0, 1))
+    def train(folder):
+        plans, dataset = nnunet.plan(folder, cases)
+        plans["configurations"]["3d_fullres"] |= {"patch_size": [8, 32, 32], "spacing": [8, 2.8, 2.8]}
+        folds = {n: nnunet.train(plans, dataset, "3d_fullres", cases, steps=120, seed=n, flips=(0, 1)) for n in (0, 1)}
+        nnunet.write_model(folder, plans, dataset, "3d_fullres", folds, mirrors=(0, 1))
+
+    return next(once("nnunet", train).rglob("fold_0")).parent
 
 
 @pytest.fixture(scope="session")
-def sigmoid_bundle(cases, tmp_path_factory):
+def sigmoid_bundle(cases, once):
     """A 3D GroupNorm bundle, trained with stock MONAI code, whose first class holds its second."""
-    return zoo.train_nested(tmp_path_factory.mktemp("bundle") / "nested", cases)
+    return once("bundle", lambda folder: zoo.train_nested(folder / "nested", cases)) / "nested"

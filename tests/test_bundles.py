@@ -61,7 +61,7 @@ def test_the_check_of_metadata_can_fail(schema, tmp_path):
     metadata = json.loads((BUNDLES / "auto" / "configs" / "metadata.json").read_text())
     del metadata["network_data_format"]["outputs"]["pred"]["num_channels"]
     (tmp_path / "metadata.json").write_text(json.dumps(metadata))
-    with pytest.raises(ValueError, match="failed to validate"):
+    with pytest.raises(ValueError, match="'num_channels' is a required"):
         verify_metadata(meta_file=str(tmp_path / "metadata.json"), filepath=schema)
 
 

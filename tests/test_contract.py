@@ -23,31 +23,29 @@ STEPS = "train#trainer#epoch_length"
 
 
 @pytest.fixture(scope="module", params=KINDS)
-def loader(request, source_site, tmp_path_factory):
+def loader(request, source_site, once):
     """The settings that name a model of each kind, after all the later stages of training."""
     if request.param == "ours":
         return {"checkpoint": request.getfixturevalue("finetuned_checkpoint")}
-    folder, option, source = (
-        tmp_path_factory.mktemp("contract"),
-        "checkpoint",
-        {"dataset_dir": source_site, "epochs": 1},
-    )
-    if request.param == "ours in 3D":
-        settings = SMALL | {"spatial_dims": 3, "augmentation": "paper", "max_grid": 32, STEPS: 150}
-        run_bundle("no_adap", "train", output_dir=folder / "source", **source, **settings)
-        model = {option: folder / "source"}
-    elif request.param == "nnU-Net":
-        model = {option: request.getfixturevalue("nnunet_folder"), "orientation": "RAS"}
-    else:
-        option = "source_bundle"
-        model = {option: request.getfixturevalue("sigmoid_bundle"), "label_codes": {"heart": [1, 2]}}
-    run_bundle("adami", "train", output_dir=folder / "adami", **source | ONE_STEP, **model)
-    run_bundle("ttdae", "train", output_dir=folder / "denoiser", **source, **{option: folder / "adami", STEPS: 60})
-    model = {option: folder / "denoiser"}
-    run_bundle("latent_clone", "train", output_dir=folder / "vae", **source, **model, **{STEPS: 120})
-    labelled = {"dataset_dir": write_site(folder / "site", TARGET, subjects=1, seed=3), option: folder / "vae"}
-    run_bundle("ssda_minus", "train", output_dir=folder / "tuned", epochs=1, **labelled, **{STEPS: 10})
-    return {option: folder / "tuned"}
+    option = "source_bundle" if request.param == "sigmoid bundle" else "checkpoint"
+    source = {"dataset_dir": source_site, "epochs": 1}
+
+    def train(folder):
+        if request.param == "ours in 3D":
+            settings = SMALL | {"spatial_dims": 3, "augmentation": "paper", "max_grid": 32, STEPS: 150}
+            run_bundle("no_adap", "train", output_dir=folder / "source", **source, **settings)
+            model = {option: folder / "source"}
+        elif request.param == "nnU-Net":
+            model = {option: request.getfixturevalue("nnunet_folder"), "orientation": "RAS"}
+        else:
+            model = {option: request.getfixturevalue("sigmoid_bundle"), "label_codes": {"heart": [1, 2]}}
+        run_bundle("adami", "train", output_dir=folder / "adami", **source | ONE_STEP, **model)
+        run_bundle("ttdae", "train", output_dir=folder / "dae", **source, **{option: folder / "adami", STEPS: 60})
+        run_bundle("latent_clone", "train", output_dir=folder / "vae", **source, **{option: folder / "dae", STEPS: 120})
+        labelled = {"dataset_dir": write_site(folder / "site", TARGET, subjects=1, seed=3), option: folder / "vae"}
+        run_bundle("ssda_minus", "train", output_dir=folder / "tuned", epochs=1, **labelled, **{STEPS: 10})
+
+    return {option: once(f"contract {request.param}", train) / "tuned"}
 
 
 @pytest.fixture(scope="module")
