@@ -34,7 +34,7 @@ def once(tmp_path_factory):
     def filled(name, fill):
         with FileLock(root / f"{name}.lock"):
             if not (done := root / f"{name}.done").exists():
-                (root / name).mkdir()
+                (root / name).mkdir(exist_ok=True)
                 fill(root / name)
                 done.touch()
         return root / name
