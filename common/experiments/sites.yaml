@@ -1,7 +1,7 @@
 # The source of docs/results_sites.md: `make results DATA=...`. The cohorts are not distributed with this project.
 title: Results of adaptation to a site
 text: |
-  This page is written by `tta-bundles compare sites`, which `make results DATA=...` calls, from one seed. Every training is as long
+  This page is written by `tta-bundles compare sites`, which `make results DATA=...` calls, from one seed. Every adaptation is as long
   as a CPU's default, which is a fifth to a third of a GPU's. The cohorts and their credits are those of `results.md`, and so
   is the judge that was fitted without each task.
 
