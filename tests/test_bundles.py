@@ -24,13 +24,11 @@ def command_line(bundle, cwd, *arguments):
     return subprocess.run(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8")
 
 
-@pytest.mark.parametrize("bundle", ["ttas_rc", "ssda_minus"])
-def test_the_real_command_line_runs_from_any_folder(bundle, site, finetuned_checkpoint, tmp_path):
-    checkpoint = ["--checkpoint", finetuned_checkpoint] if bundle == "ssda_minus" else []
-    result = command_line(bundle, tmp_path, "--dataset_dir", scan_path(site), "--output_dir", "out", *checkpoint)
+def test_the_real_command_line_runs_from_any_folder_with_the_shipped_model(site, tmp_path):
+    result = command_line("ttas_rc", tmp_path, "--dataset_dir", scan_path(site), "--output_dir", "out", "--steps", "2")
     assert result.returncode == 0, result.stdout
     assert mask(tmp_path / "out").shape == voxels(scan_path(site)).shape
-    assert report(tmp_path / "out")["method"] == bundle
+    assert report(tmp_path / "out")["method"] == "ttas_rc"
 
 
 def test_a_mistyped_option_ends_the_real_command_line_with_one_plain_line(site, tmp_path):

@@ -24,6 +24,7 @@ def cohort(tmp_path):
 def test_two_ranks_share_the_subjects_and_write_one_summary(cohort, checkpoint, tmp_path):
     (cohort / "images/synthetic_03.nii.gz").write_text("damaged")
     arguments = ["--checkpoint", checkpoint, "--dataset_dir", cohort, "--labels_dir", cohort, "--output_dir"]
+    arguments = ["--steps", "4", *arguments]
     assert subprocess.run([sys.executable, *RUN, *arguments, tmp_path / "one"], env=ONE_THREAD).returncode == 1
     result = torchrun(2, "ttas_rc", "inference", *arguments, tmp_path / "two")
     assert result.returncode != 0

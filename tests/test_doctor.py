@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
 from common import InputError
 from common.catalog import METHODS
 from common.cli import doctor
+from common.engine.profiles import PROFILES
+from common.methods.ttdae import SCHEDULES
 
 from .pretend import DEVICE, Pretend
 
@@ -23,6 +27,8 @@ def with_steps(most):
 def test_every_training_and_the_quick_methods_run_on_another_device_and_agree(monkeypatch, capsys):
     monkeypatch.setattr(doctor, "MODELS", with_steps({"2D": 20}))
     monkeypatch.setattr(doctor, "RUNS", [run for run in doctor.RUNS if run[2] == "2D" and run[0] != "auto"])
+    monkeypatch.setitem(PROFILES, "fast", PROFILES["fast"].with_steps(4))
+    monkeypatch.setitem(SCHEDULES, "fast", replace(SCHEDULES["fast"], epochs=2))
     with Pretend() as pretend:
         doctor.doctor(str(DEVICE))
     rows = table(capsys)

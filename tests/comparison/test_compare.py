@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from common.cli.comparison.command import compare
 from common.cli.comparison.experiment import EXPERIMENTS, read_experiment
 from common.cli.comparison.results import interval
 from common.cli.datasets.command import prepare
+from common.methods.latent_search import SEARCHES
 
 from ..datasets import trees
 from ..support import FIRST, SECOND, dice, mask, report, rows, save, scan_path, voxels
@@ -29,7 +31,8 @@ def means(out):
 
 
 @pytest.mark.parametrize("path", PAPERS, ids=lambda path: path.stem)
-def test_each_papers_experiment_runs_end_to_end_on_a_stand_in(path, tmp_path):
+def test_each_papers_experiment_runs_end_to_end_on_a_stand_in(path, tmp_path, monkeypatch):
+    monkeypatch.setitem(SEARCHES, "paper", replace(SEARCHES["paper"], epochs=1))  # for the clones that SSDA⁻ trains on
     dataset = re.search(r"prepare (\w+)", path.read_text("utf-8"))[1]
     prepare(dataset, getattr(trees, dataset)(tmp_path / "raw"), tmp_path / "data")
     quick = {"steps": 2, "html": False}
