@@ -45,7 +45,7 @@ class Course(ABC):
         """(scans, classes): how much each lesson counts, from 0 to 1."""
         return torch.ones(len(notes), 1)
 
-    def shares(self, scans: Sequence[SiteScan], trust: Tensor, *, favour_labels: bool) -> Tensor:
+    def shares(self, scans: Sequence[SiteScan], trust: Tensor) -> Tensor:
         """How often each is drawn, in any unit."""
         return trust.mean(1)
 

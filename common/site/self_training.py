@@ -47,8 +47,8 @@ class SelfTraining(Course):
             trust[taught] = torch.from_numpy(trust_among([notes[n] for n in taught])).float()
         return trust
 
-    def shares(self, scans: Sequence[SiteScan], trust: Tensor, *, favour_labels: bool) -> Tensor:
-        labelled = torch.tensor([favour_labels and scan.labelled for scan in scans])
+    def shares(self, scans: Sequence[SiteScan], trust: Tensor) -> Tensor:
+        labelled = torch.tensor([scan.labelled for scan in scans])
         taught = trust.mean(1) * ~labelled
         return taught + labelled * max(LABEL_WORTH * float(taught.sum()), 1)
 

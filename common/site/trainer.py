@@ -40,9 +40,6 @@ class Student(NamedTuple):
     shares: dict[SiteScan, float]
     verdicts: dict[SiteScan, Notes]
 
-    def score(self, scans: Sequence[SiteScan]) -> float:
-        return fmean([self.verdicts[scan]["dice" if scan.labelled else "quality"] for scan in scans] or [0])
-
 
 class SiteTrainer:
     """Under `torchrun`, the ranks share the scans to segment and to judge, and the first takes the optimizer's steps.
@@ -111,30 +108,23 @@ class SiteTrainer:
         kept = keep_back(usable, self.seed) if self.check else []
         taught = [scan for scan in usable if scan not in kept]
 
-        best, students = self._rounds(source := Student(self.source, {}, before), taught, kept)
-        scores = [student.score(kept) for student in (source, *students)]
-        if adapted := best is not source:
+        best, scores = Student(self.source, {}, before), [_score([before[scan] for scan in kept])]
+        for n in range(1, self.rounds + 1):
+            if not (result := self._round(n, best.model, taught)):
+                break
+            latest = Student(*result, self._judge(f"round {n}, judging", result[0], kept))
+            scores.append(_score(list(latest.verdicts.values())))
+            brings_labels = n == 1 and any(scan.labelled for scan in taught)
+            if self.check and scores[-1] < scores[-2] + (LABELLED_GAIN if brings_labels else GAIN):
+                break
+            best = latest
+        if adapted := best.model is not self.source:
             shown = returned = best.verdicts | self._judge("ranking", best.model, taught)
         else:
-            shown, returned = students[-1].verdicts if students else {}, before
+            shown, returned = latest.verdicts if scores[1:] else {}, before
         gather([])  # so that no rank still needs the files of the run
         rows = [_row(s, before[s], shown.get(s, {}), returned.get(s, {}), s in kept, best.shares.get(s)) for s in scans]
         return best.model, SiteReport(self.course.name, rows, scores, adapted)
-
-    def _rounds(self, best: Student, taught: list[SiteScan], kept: list[SiteScan]) -> tuple[Student, list[Student]]:
-        """The best, and each round's student. A few labels that are unlike the other scans lose their larger share."""
-        students, labels, favour = [], sum(scan.labelled for scan in taught), True
-        for n in range(1, self.rounds + 1):
-            first_labels = n == 1 and labels > 0
-            bar = best.score(kept) + (LABELLED_GAIN if first_labels else GAIN) if self.check else -math.inf
-            student = self._round(n, best.model, taught, kept, favour_labels=favour)
-            if student and student.score(kept) < bar and first_labels and labels < len(taught):
-                student = self._round(n, best.model, taught, kept, favour_labels=(favour := False))
-            students += [student] if student else []
-            if not student or student.score(kept) < bar:
-                break
-            best = student
-        return best, students
 
     def _first_look(self, scan: SiteScan) -> Notes:
         """An unlabelled scan that cannot be used is left out. A label is too precious for that."""
@@ -156,12 +146,9 @@ class SiteTrainer:
         truth = label[0].movedim(found.placement.across, 0).numpy()
         return {"quality": found.report.verdict.quality, "dice": mean_dice(found.prediction.masks, truth, model.card)}
 
-    def _round(
-        self, n: int, model: Segmenter, scans: list[SiteScan], kept: list[SiteScan], *, favour_labels: bool
-    ) -> Student | None:
-        """A copy of the model that has learnt from the scans; None if none was of use."""
+    def _round(self, n: int, model: Segmenter, scans: list[SiteScan]) -> tuple[Segmenter, dict[SiteScan, float]] | None:
+        """A copy of the model that has learnt from the scans, and their shares in that; None if none was of use."""
         stage, course, work = f"round {n}, segmenting", self.course, self.work
-        attempt = f"round {n}{'' if favour_labels else ' with even shares'}, judging"
 
         def prepare(scan: SiteScan) -> Notes:
             lesson = course.prepare(model, scan.read(), n)
@@ -169,7 +156,7 @@ class SiteTrainer:
             return lesson.notes
 
         trust = course.trust(list(work.each(stage, scans, prepare).values()))
-        if not (shares := course.shares(scans, trust, favour_labels=favour_labels)).any():
+        if not (shares := course.shares(scans, trust)).any():
             return None
         student = copy.deepcopy(model)
         network = quicken(student.segmenter)
@@ -182,10 +169,13 @@ class SiteTrainer:
         for turn in (not rank(), rank()):  # the others then only read what the first has learnt
             if turn:
                 with torch.random.fork_rng(devices=[]):
-                    learn(network, losses, self.schedule, 1000 * self.seed + n, work.path(attempt, "student.ckpt"))
+                    learn(network, losses, self.schedule, 1000 * self.seed + n, work.path(stage, "student.ckpt"))
             gather([])
-        parts = dict(zip(scans, (shares / shares.sum()).tolist(), strict=True))
-        return Student(student, parts, self._judge(attempt, student, kept))
+        return student, dict(zip(scans, (shares / shares.sum()).tolist(), strict=True))
+
+
+def _score(verdicts: Sequence[Notes]) -> float:
+    return fmean([verdict["dice" if "dice" in verdict else "quality"] for verdict in verdicts] or [0])
 
 
 def _row(scan: SiteScan, before: Notes, tried: Notes, returned: Notes, kept: bool, share: float | None) -> Row:

@@ -33,25 +33,6 @@ def test_a_partial_label_is_read_and_counts_for_most(adapt, hospital, labelled_s
     assert [row["label_next"] for row in rows(out / "summary.csv")] == ["1", "2", "3", ""]
 
 
-def test_a_label_that_spoils_the_round_is_tried_again_as_one_scan_among_the_others(
-    adapt, hospital, labelled_site, monkeypatch
-):
-    def score(student, _kept):
-        shares = [share for scan, share in student.shares.items() if scan.labelled]
-        tried.extend(shares)
-        return 0.5 if not shares else float(shares[0] < tried[0])
-
-    tried = []
-    monkeypatch.setattr("common.site.trainer.Student.score", score)
-    monkeypatch.setattr("common.site.self_training.LABEL_WORTH", 5)
-    shutil.copy(scan_path(labelled_site, kind="labels"), hospital / "labels")
-    out = adapt(hospital)
-    (share,) = (float(row["share"]) for row in rows(out / "summary.csv") if row["subject"] == FIRST)
-    assert share == pytest.approx(tried[-1], abs=1e-4)
-    assert share < 0.7 < tried[0]
-    assert load_model(out).card.training["site"]["adapted"]
-
-
 def test_true_labels_alone_repair_the_shift_and_one_judges_it(adapt, labelled_site, segment, site):
     out = adapt(labelled_site, **{"train#trainer#epoch_length": 60})
     record = load_model(out).card.training["site"]
