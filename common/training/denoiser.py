@@ -7,7 +7,6 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from monai.inferers import Inferer
-from monai.losses import DiceFocalLoss
 from monai.utils import convert_to_tensor
 from torch import Tensor
 
@@ -17,7 +16,7 @@ from ..errors import InputError
 from ..models.segmenter import Segmenter
 from ..settings import as_count
 from .augmentation import affine
-from .losses import SURE, LabelLoss
+from .losses import LabelLoss
 
 WIDTHS = [16, 32, 48, 64]
 ANATOMY_CELLS, SCAN_CELLS = 48, 96  # along each axis, the most that span the usual anatomy and the usual scan
@@ -84,22 +83,18 @@ def spoil(label: Tensor) -> Tensor:
 
 class DenoisingInferer(Inferer):
     def __init__(self, classes: Classes) -> None:
-        self.masks = LabelLoss("dice_ce", classes).masks
+        self.masks = DenoisingLoss(classes).masks
 
     def __call__(self, inputs: Tensor, network: Segmenter) -> Tensor:  # type: ignore[override]
         assert network.denoiser is not None
         return network.denoiser(self.masks(inputs))
 
 
-class DenoisingLoss:
-    """Dice plus cross-entropy, class by class, over the labelled cells."""
+class DenoisingLoss(LabelLoss):
+    """The denoiser has a sigmoid for each class, whether or not the segmenter's overlap."""
 
     def __init__(self, classes: Classes) -> None:
-        self.masks, self.unlabelled = LabelLoss("dice_ce", classes).masks, len(classes.values)
-        self.loss = DiceFocalLoss(sigmoid=True, batch=True, gamma=0)
-
-    def __call__(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return self.loss(logits.masked_fill(labels == self.unlabelled, -SURE), self.masks(labels))
+        super().__init__("dice_ce", Classes(structures=classes.structures, overlapping=True, ignore=classes.ignore))
 
 
 def _label(item: dict) -> tuple[Tensor, tuple[float, ...]]:
