@@ -76,12 +76,13 @@ def test_the_finetuning_loss_weighs_each_class_and_the_whole_by_a_half():
     )
 
 
-def test_each_switch_trains_another_model(vae_checkpoint, site, tmp_path):
+def test_each_switch_trains_another_model(vae_checkpoint, site, segment, tmp_path):
     settings, models = {"checkpoint": vae_checkpoint, "dataset_dir": site, **SHORT}, []
     for switch in ("overwrite", "global_loss", "local_loss", "clone"):
         run_bundle("ssda_minus", "train", output_dir=tmp_path / switch, **settings, **{switch: "false"})
         models.append(load_model(tmp_path / switch).finetuned)
     assert not any(same(models[0], other) for other in models[1:])
+    assert report(segment(scan_path(site), "ssda_minus", checkpoint=tmp_path / "clone"))["steps"] == 0
     with pytest.raises(SystemExit, match="both false"):
         run_bundle("ssda_minus", "train", output_dir=tmp_path, global_loss=False, local_loss=False, **settings)
 
