@@ -17,6 +17,7 @@ text: |
   Image Analysis 2021. The scans are not distributed with this project.
 
   Hardware: an AMD EPYC (Zen 5, native bfloat16), one thread for each of two workers, with the versions in `constraints.txt`.
+  The machine is shared, and the same run can take twice as long: for speed, see [performance](performance.md).
 cohorts:
   LGE: {test: cardiac/lge_test, source: cardiac/bssfp_train, group: Main, values: &heart {task: cardiac}}
   HK: &hk
@@ -74,7 +75,7 @@ tables:
       NoAdap: {<<: *paper, baseline: NoAdap}
       auto: &whole {<<: *auto, baseline: NoAdap}
       No statistics: {<<: *whole, "inferer#stages#0": []}
-      No shading or curves: {<<: *whole, "inferer#stages#1": [], "inferer#stages#2": []}
+      No shading or curves: {<<: [&as_it_is {"inferer#stages#1": [], "inferer#stages#2": []}, *whole]}
       No scales or turns: {<<: *whole, "inferer#stages#3": []}
       No intensity cue: {<<: *whole, "inferer#tuning#appearance": 0}
       No shape correction: {<<: *whole, "inferer#tuning#shape": 0}
@@ -82,7 +83,33 @@ tables:
       No places:
         <<: *whole
         cohorts: [CT to MR]
-        priors: {1: &nowhere {place: null}, 2: *nowhere, 3: *nowhere, 4: *nowhere}
+        priors: &no_places {1: &nowhere {place: null}, 2: *nowhere, 3: *nowhere, 4: *nowhere}
+
+  - title: Shading and curves, on the other models
+    cohorts: [BIDMC, FLAIR, CT to MR]
+    detail: false
+    rows:
+      robust: *robust
+      robust, auto: {<<: *robust, bundle: auto}
+      robust, auto, without them: {<<: [*as_it_is, *robust], bundle: auto}
+      nnU-Net: *nnunet
+      nnU-Net, auto: {<<: *nnunet, bundle: auto}
+      nnU-Net, auto, without them: {<<: [*as_it_is, *nnunet], bundle: auto}
+
+  - title: Places, with the default judge
+    text: |
+      Only the abdomen shows a judge that an organ can lie in the wrong place, so the judge above, which never saw one, gives
+      places no weight. This one was fitted on all tasks, CT to MR among them, but not on MR to CT.
+    cohorts: [CT to MR, MR to CT]
+    detail: false
+    harm: [CT to MR, MR to CT]
+    rows:
+      paper: &paper_all {bundle: no_adap, model: paper, baseline: paper}
+      paper, auto: {<<: *paper_all, bundle: auto}
+      paper, auto, no places: {<<: *paper_all, bundle: auto, priors: *no_places}
+      robust: &robust_all {bundle: no_adap, model: robust, baseline: robust}
+      robust, auto: {<<: *robust_all, bundle: auto}
+      robust, auto, no places: {<<: *robust_all, bundle: auto, priors: *no_places}
 
   - title: The crop
     text: On the robust model, which was trained on crops of the heart.
