@@ -111,6 +111,17 @@ class Runner:
         sweeps, classes, overlapping = self._sweeps(self.tiles.windows, None)
         return collect(sweeps, self.scan.shape, classes, overlapping=overlapping, room=room)
 
+    def predict_mixed(self, share: float, room: float = math.inf) -> Prediction:
+        """After `mix_statistics`. Where one batch holds the scan, the same pass does both."""
+        tiles, classes = self.tiles, len(self.card.codes)
+        one_batch = len(tiles.windows) <= min(STATISTICS_WINDOWS, tiles.batch_size(classes))
+        one_pass = self.card.structures and self.passes == len(tiles.parts(classes)) == 1 and not self.flips[0]
+        if share and one_batch and one_pass:
+            with mixing_statistics(self.networks[0], share):
+                return self.predict(room)
+        self.mix_statistics(share)
+        return self.predict(room)
+
     def masks(self, view: View, only: np.ndarray) -> Iterator[dict[int, VoxelSet]]:
         """The classes' masks in a view, piece by piece, from just the windows that touch some slices."""
         sweeps, _, overlapping = self._sweeps([w for w in self.tiles.windows if only[w[0]].any()], view)

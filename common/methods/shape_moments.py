@@ -58,10 +58,7 @@ class AdaptationInferer(SourceInferer):
 
     def adapt(self, runner: Runner, case: Case) -> Outcome:
         """With these networks, which change."""
-        first = case.source
-        if batch_norms(runner.networks[0]):
-            runner.mix_statistics(1)
-            first = runner.predict()
+        first = runner.predict_mixed(1) if batch_norms(runner.networks[0]) else case.source
         tagged = any(term.tagged for term in self.terms)
         targets, details = find_targets(first, case, tagged=tagged)
         profile = self.profile
@@ -70,7 +67,7 @@ class AdaptationInferer(SourceInferer):
         if has_instance_norm(runner.networks[0]):
             profile = replace(profile, learning_rate=profile.learning_rate * profile.instance_rates[tagged])
         histories = [self._adapt(replace(runner, networks=[n]), first, targets, profile) for n in runner.networks]
-        prediction = runner.predict()
+        prediction = runner.predict_mixed(runner.whole_slices)
         if profile.drop_pieces and not runner.whole_slices:
             prediction = drop_pieces(prediction, self.terms, targets, profile.stride)
         return Outcome(prediction, runner, replace(histories[0], steps=sum(h.steps for h in histories)), details)
@@ -81,12 +78,11 @@ class AdaptationInferer(SourceInferer):
         if runner.tuned and runner.card.takes_bfloat16:  # foreign code may step out of autocast
             streamline(network, device)
         # Whole slices from all over the scan have the subject's statistics. A window's are its own, and are not used.
-        whole_slices = runner.whole_slices
         objective = ScanObjective(runner, first, targets, self.terms, profile)
         length = math.prod(math.ceil(n / size) for n, size in zip(tiles.shape[1:], tiles.extent[1:], strict=True))
         length *= math.ceil(tiles.shape[0] / (profile.batch_size if runner.flat else tiles.extent[0]))
-        with batch_statistics(network) if whole_slices else nullcontext():
-            history = minimize(
+        with batch_statistics(network) if runner.whole_slices else nullcontext():
+            return minimize(
                 objective,
                 parameters,
                 objective.batches(torch.Generator().manual_seed(self.seed)),
@@ -95,5 +91,3 @@ class AdaptationInferer(SourceInferer):
                 epoch_length=length if profile.full_epochs else 1,
                 targets=targets,
             )
-        runner.mix_statistics(whole_slices)
-        return history

@@ -13,6 +13,8 @@ from common import SourceInferer, ThirdParty
 from common.data.placement import Placement
 from common.data.resampling import resample, resized
 from common.engine import collect, tiles
+from common.engine.runner import Runner
+from common.engine.scan import Scan
 from common.models import restoration
 from common.shape import whole
 
@@ -95,3 +97,14 @@ def test_resampling_agrees_with_scipy_on_parallel_and_oblique_grids(seed):
         np.testing.assert_allclose(
             resample(torch.from_numpy(values)[None], matrix, shape, nearest)[0], expected, atol=1e-4
         )
+
+
+@pytest.mark.parametrize("slices", [5, 40])
+def test_statistics_mixed_during_a_prediction_are_those_mixed_before_it(slices, model):
+    scan = Scan.of(3 * torch.rand(1, 1, 32, 32, slices, generator=torch.Generator().manual_seed(0)))
+    during, before, never = (Runner.of(model, scan, tuned=False) for _ in range(3))
+    before.mix_statistics(0.5)
+    box = whole(scan.shape)
+    torch.testing.assert_close(found := during.predict_mixed(0.5).logits(box), before.predict().logits(box))
+    torch.testing.assert_close(during.predict().logits(box), found)
+    assert not torch.allclose(never.predict().logits(box), found, atol=0.1)

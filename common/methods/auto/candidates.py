@@ -89,7 +89,7 @@ class Candidate:
         return View(self.degrees, self.zoom)
 
     def runner(self, case: Case, number: int, *, tuned: bool) -> Runner:
-        """One pass on this version. Those of different `number` take the model's folds and flips in turn."""
+        """One pass on this version, but for its `statistics`. Each `number` takes the model's next fold and flip."""
         scan = case.scan.cropped(self.window) if self.window else case.scan
         slices = contrast.as_a_whole(scan.slices, case.scan.slices) if self.window else scan.slices
         slices = contrast.without_shading(slices, scan.spacing[1:]) if self.shading else slices
@@ -99,9 +99,7 @@ class Candidate:
             search = replace(SEARCHES["fast"], epochs=0, tuned=tuned)
             slices, _ = find_clones(case.model.vae, slices, distance=ssim_distance, search=search, handlers=(), seed=0)
         runner = replace(case.runner.single(number, tuned=tuned), scan=replace(scan, slices=slices))
-        if self.statistics:
-            (runner := runner.copied()).mix_statistics(self.statistics)
-        return runner
+        return runner.copied() if self.statistics else runner
 
     def places(self, shape: tuple[int, ...]) -> np.ndarray:
         """For each of its pixels, the one that it shows of a scan of this shape."""
@@ -112,7 +110,7 @@ class Candidate:
         if self == Candidate():
             return {k: (self.tally(region, case.scan.shape), case.look[k]) for k, region in case.source.regions.items()}
         runner = self.runner(case, number, tuned=tuned)
-        return self._witness(runner, runner.predict(ROOM), case.scan.shape)
+        return self._witness(runner, runner.predict_mixed(self.statistics, ROOM), case.scan.shape)
 
     def adapted(
         self, case: Case, tags: dict[int, np.ndarray], method: AdaptationInferer, *, tuned: bool
@@ -121,7 +119,8 @@ class Candidate:
         runner = self.runner(case, 0, tuned=tuned).copied()
         origin = replace(runner.scan.origin, request=Request(tags=tags))
         runner = replace(runner, scan=replace(runner.scan, origin=origin))
-        outcome = method.adapt(runner, replace(case, runner=runner, source=runner.predict(ROOM)))
+        source = runner.predict_mixed(self.statistics, ROOM)
+        outcome = method.adapt(runner, replace(case, runner=runner, source=source))
         return self._witness(runner, outcome.prediction, case.scan.shape), outcome.history
 
     def _witness(self, runner: Runner, prediction: Prediction, shape: tuple[int, ...]) -> Witness:
