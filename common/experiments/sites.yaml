@@ -70,16 +70,16 @@ tables:
     detail: false
     rows:
       NoAdap: *source
-      Site model: &one {bundle: no_adap, model: site_1}
+      Site model: {bundle: no_adap, model: site_1}
       Plain fine-tuning: {bundle: ssda_minus, model: plain}
 
-  - title: Against SSDA⁻ and the Oracle
+  - title: SSDA⁻, five labels and the Oracle
+    text: The Oracle is trained from scratch, on all the site's labels.
     cohorts: [Shifts]
     detail: false
     rows:
       NoAdap: *source
       ssda_minus, 1: {bundle: ssda_minus, model: ssda}
-      Site model, 1: *one
       Site model, 5: {bundle: no_adap, model: site_5}
       Oracle: {bundle: no_adap, model: oracle}
 

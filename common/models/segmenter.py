@@ -56,6 +56,10 @@ class ModelCard(Classes, ABC):
         """A name for each channel of a scan, which is empty where the model records none."""
         return self.channel_names if len(self.channel_names) == self.channels > 0 else [""] * max(self.channels, 1)
 
+    def new_vae(self) -> EdgeVAE | None:
+        arguments: dict[str, Any] = {"channels": self.channels} | (self.vae or {})
+        return EdgeVAE(**arguments) if self.vae else None
+
     def new_denoiser(self) -> Denoiser | None:
         return Denoiser(len(self.structures), **self.denoiser) if self.denoiser else None
 
@@ -120,8 +124,7 @@ class Segmenter(nn.Module):
 
     def assemble(self, card: ModelCard, segmenter: nn.Module) -> None:
         self.card, self.segmenter = card, segmenter
-        arguments: dict[str, Any] = {"channels": card.channels} | (card.vae or {})
-        self.vae = EdgeVAE(**arguments) if card.vae else None
+        self.vae = card.new_vae()
         self.finetuned = copy.deepcopy(segmenter) if card.finetuned_on else None
         self.denoiser = card.new_denoiser()
 

@@ -36,9 +36,8 @@ def add_vae(
     model.requires_grad_(False)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(as_count("seed", seed))
-        denoiser = model.denoiser
-        model.assemble(replace(model.card, vae=vae, finetuned_on=None, training=stages), model.segmenter)
-        model.denoiser = denoiser
+        model.card = replace(model.card, vae=vae, finetuned_on=None, training=stages)
+        model.vae, model.finetuned = model.card.new_vae(), None
     return model
 
 

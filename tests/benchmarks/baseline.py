@@ -43,6 +43,7 @@ def seconds(network, slices, prior, present, *, epochs):
 
     def phase(late):
         nonlocal target
+        optimizer.state.clear()  # each phase is a run of its own
         for _ in range(epochs):
             found = [centroids((step(batch, late)[:, 1:] > 0.5).float()) for batch in batches]
             target = torch.cat(found).mean(0)
