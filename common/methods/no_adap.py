@@ -50,6 +50,7 @@ class SourceInferer(Inferer):
     """
 
     save_clone = False  # whether a run writes the clone
+    one_pass = False  # whether the source's mask is that of the first fold alone, unflipped
 
     def __init__(
         self,
@@ -106,6 +107,12 @@ class SourceInferer(Inferer):
         own.profile = self.schedule(**own.options)
         return own
 
+    def in_one_pass(self) -> Self:
+        """A copy for a quick look. An nnU-Net's whole recipe can take 40 passes."""
+        own = copy.copy(self)
+        own.one_pass = True
+        return own
+
     def __call__(self, inputs: Tensor, network: nn.Module) -> MetaTensor:  # type: ignore[override]
         result = self.infer(inputs, network)
         prediction, box = result.prediction, whole(result.prediction.shape)
@@ -154,6 +161,7 @@ class SourceInferer(Inferer):
 
     def _open(self, scan: Scan, model: Segmenter) -> Case:
         runner = Runner.of(model, scan, tuned=False)
+        runner = runner.first() if self.one_pass else runner
         runner = replace(runner, tuned=self.profile.tuned and (model.card.takes_bfloat16 or runner.worth_tuning))
         try:
             source = runner.predict()

@@ -107,6 +107,7 @@ class SiteTrainer:
             raise InputError(f"no scan could be used. {before[scans[0]]['error']}" if scans else "there is no scan.")
         kept = keep_back(usable, self.seed) if self.check else []
         taught = [scan for scan in usable if scan not in kept]
+        before |= self._judge("judging the source", self.source, kept)
 
         best, scores = Student(self.source, {}, before), [_score([before[scan] for scan in kept])]
         for n in range(1, self.rounds + 1):
@@ -119,7 +120,7 @@ class SiteTrainer:
                 break
             best = latest
         if adapted := best.model is not self.source:
-            shown = returned = best.verdicts | self._judge("ranking", best.model, taught)
+            shown = returned = best.verdicts | self.work.each("ranking", taught, partial(self._glance, best.model))
         else:
             shown, returned = latest.verdicts if scores[1:] else {}, before
         gather([])  # so that no rank still needs the files of the run
@@ -129,18 +130,22 @@ class SiteTrainer:
     def _first_look(self, scan: SiteScan) -> Notes:
         """An unlabelled scan that cannot be used is left out. A label is too precious for that."""
         try:
-            return self._verdict(self.source, scan)
+            return self._glance(self.source, scan)
         except Exception as error:
             if scan.labelled or out_of_memory(error):
                 raise
             return {"error": explain(error, self.output.folder, name_of(scan.subject))}
 
     def _judge(self, stage: str, model: Segmenter, scans: Sequence[SiteScan]) -> dict[SiteScan, Notes]:
-        return self.work.each(stage, scans, partial(self._verdict, model))
+        return self.work.each(stage, scans, partial(self._verdict, self.inferer, model))
 
-    def _verdict(self, model: Segmenter, scan: SiteScan) -> Notes:
+    def _glance(self, model: Segmenter, scan: SiteScan) -> Notes:
+        """For the scores that are only shown and ranked by."""
+        return self._verdict(self.inferer.in_one_pass(), model, scan)
+
+    def _verdict(self, inferer: SourceInferer, model: Segmenter, scan: SiteScan) -> Notes:
         image, label = scan.read()
-        found = self.inferer.infer(image[None].to(self.device), model)
+        found = inferer.infer(image[None].to(self.device), model)
         if label is None:
             return {"quality": found.report.verdict.quality}
         truth = label[0].movedim(found.placement.across, 0).numpy()

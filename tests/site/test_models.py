@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from common import load_model, load_network
+from common import SourceInferer, load_model, load_network
 from common.catalog import run_bundle
 from common.files import sha256
 
 from .. import nnunet, zoo
-from ..support import FIRST, ONE_STEP, contents, dice, mask, rows, same_weights, save, scan_path, voxels
+from ..support import FIRST, ONE_STEP, contents, dice, mask, rows, same_weights, save, scan_path, volume, voxels
 
 STEPS = "train#trainer#epoch_length"
 
@@ -77,6 +77,16 @@ def test_an_nnunet_stays_one_that_its_own_predictor_runs(adapt, hospital, nnunet
     (out / "tta_bundles.ckpt").unlink()
     stock, before = (nnunet.predict(folder, [scan_path(site)], hospital.parent / "mask") for folder in (out, source))
     assert (ours != stock).sum() < 0.05 * (before != stock).sum()
+
+
+def test_the_scans_kept_back_are_judged_by_every_fold_and_flip_and_the_rest_by_one(adapt, hospital, nnunet_folder):
+    table = rows(adapt(hospital, checkpoint=nnunet_folder) / "summary.csv")
+    whole, single = load_network(nnunet_folder), load_network(nnunet_folder, folds=0, mirroring=False)
+    for row in (next(row for row in table if row["role"] == role) for role in ("kept back", "unlabelled")):
+        scan = volume(scan_path(hospital, row["subject"]), whole)
+        by_all, by_one = (SourceInferer().infer(scan, model).report.verdict.quality for model in (whole, single))
+        assert abs(by_all - by_one) > 1e-4
+        assert float(row["source_quality"]) == pytest.approx(by_all if row["role"] == "kept back" else by_one, abs=1e-5)
 
 
 @pytest.mark.parametrize("wrap", [lambda x: x, lambda x: {"epoch": 3, "net": {f"module.{k}": v for k, v in x.items()}}])
