@@ -48,8 +48,10 @@ bench: install
 results: install
 	$(BIN)/tta-bundles compare ten_shifts --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}" --workers 2
 	cp $(WORK)/results.md docs/results.md
-	$(BIN)/tta-bundles compare sites --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}" --workers 2
+	$(BIN)/tta-bundles compare sites --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}" --workers 2 --tables 1,2,3,5
 	cp $(WORK)/results.md docs/results_sites.md
+	$(BIN)/tta-bundles compare sites --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}" --workers 2 --tables 4,6
+	cp $(WORK)/results.md docs/results_labels.md
 	$(BIN)/tta-bundles compare seven_shifts --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}"
 	cp $(WORK)/results.md docs/results_papers.md
 	$(BIN)/python -m tests.benchmarks.stock $(DATA) $(WORK)

@@ -1,4 +1,4 @@
-# The source of docs/results_sites.md: `make results DATA=...`. The cohorts are not distributed with this project.
+# The source of docs/results_sites.md and results_labels.md: `make results DATA=...`. The cohorts are not distributed.
 title: Results of adaptation to a site
 text: |
   This page is written by `tta-bundles compare sites`, which `make results DATA=...` calls, from one seed. Every adaptation is as long
@@ -8,6 +8,8 @@ text: |
   A model is adapted on one cohort (20 LGE, 24 FLAIR, 8 MR or 18 CT scans), and scored with `no_adap` on other subjects of
   that site. The augmentation and the learning rate were chosen on FLAIR and CT to MR, with their test subjects in view, and
   `adami`'s learning rate on LGE and CT to MR. No setting of the adaptation to a site was tried on MR to CT.
+
+  Hardware: an AMD EPYC (Zen 3, float32), one thread for each of two workers.
 cohorts:
   LGE: {test: cardiac/lge_test, source: cardiac/bssfp_train, target: cardiac/lge_train, group: Shifts, values: {task: cardiac}}
   FLAIR: {test: brain/flair_test, source: brain/t2_train, target: brain/flair_train, group: Shifts, values: {task: brain}}
@@ -33,7 +35,7 @@ models:
   vae: {bundle: latent_clone, model: robust, data: source, epochs: 40}
   ssda: &ssda {bundle: ssda_minus, model: vae, data: target, subjects: 1, epochs: 3}
   plain: {<<: [&plain {clone: false, local_loss: false, source_weight: 0}, *ssda], model: robust}
-  ranked: &again {<<: *site, model: site, rounds: 1, labels: 3, choice: ranking}
+  ranked: &again {<<: *site, model: site, rounds: 1, labels: 3, choice: ranking, "train#trainer#check": false}
   random_0: {<<: *again, choice: 0}
   random_1: {<<: *again, choice: 1}
   random_2: {<<: *again, choice: 2}
@@ -70,16 +72,17 @@ tables:
     detail: false
     rows:
       NoAdap: *source
-      Site model: {bundle: no_adap, model: site_1}
+      Site model: &one {bundle: no_adap, model: site_1}
       Plain fine-tuning: {bundle: ssda_minus, model: plain}
 
-  - title: SSDA⁻, five labels and the Oracle
-    text: The Oracle is trained from scratch, on all the site's labels.
-    cohorts: [Shifts]
+  - title: Against SSDA⁻ and the Oracle
+    text: The Oracle is trained from scratch, on all the site's labels. The heart and the brain are not measured.
+    cohorts: [CT to MR, MR to CT]
     detail: false
     rows:
       NoAdap: *source
       ssda_minus, 1: {bundle: ssda_minus, model: ssda}
+      Site model, 1: *one
       Site model, 5: {bundle: no_adap, model: site_5}
       Oracle: {bundle: no_adap, model: oracle}
 
@@ -93,8 +96,8 @@ tables:
       Site model, 5: {bundle: no_adap, model: nnunet_site_5}
 
   - title: Which scans to label
-    text: The site model is adapted for one more round, with three labels.
-    cohorts: [LGE, MR to CT]
+    text: The site model is adapted for one more round, with three labels. No scan is kept back, so the round always counts.
+    cohorts: [MR to CT]
     detail: false
     rows:
       Site model: *adapted
