@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,7 @@ class Scan:
         """Slices, rows and columns."""
         return (len(self.slices), *self.slices.shape[2:])
 
-    @property
+    @cached_property
     def spacing(self) -> tuple[float, ...]:
         """In mm, along `shape`."""
         return tuple(voxel_sizes(self.placement.grid_affine)[self.placement.order].tolist())

@@ -42,7 +42,7 @@ class AdaptationInferer(SourceInferer):
     def schedule(self, profile: str, steps: int | None) -> Profile:
         schedule = super().schedule(profile, steps)
         if not any(term.late for term in self.terms):
-            schedule = replace(schedule, late_epochs=0)
+            schedule = replace(schedule, late_epochs=0, brief={})
         return schedule if steps is None else schedule.with_steps(as_count("steps", steps, least=1))
 
     @property
@@ -64,6 +64,8 @@ class AdaptationInferer(SourceInferer):
         profile = self.profile
         if not runner.whole_slices:
             profile = replace(profile, stride=fitting_stride(first, profile.stride))
+        elif batch_norms(runner.networks[0]):
+            profile = replace(profile, **profile.brief)
         if has_instance_norm(runner.networks[0]):
             profile = replace(profile, learning_rate=profile.learning_rate * profile.instance_rates[tagged])
         histories = [self._adapt(replace(runner, networks=[n]), first, targets, profile) for n in runner.networks]

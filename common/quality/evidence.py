@@ -68,7 +68,10 @@ def size_deviations(mask: VoxelSet, known: Structure, scan: Scan) -> np.ndarray 
 
 def _edges(images: Tensor, masks: Tensor) -> float:
     def rim(width: int) -> Tensor:
-        return F.max_pool2d(masks, width, 1, width // 2) + F.max_pool2d(-masks, width, 1, width // 2)
+        share = masks
+        for rows, columns in (width, 1), (1, width):
+            share = F.avg_pool2d(share, (rows, columns), 1, (rows // 2, columns // 2), count_include_pad=False)
+        return (share > 0) & (share < 1)
 
     padded = F.pad(images, (2, 2, 2, 2), "replicate")
     smooth = F.avg_pool2d(F.avg_pool2d(padded, 2, 1), 2, 1)

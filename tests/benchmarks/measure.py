@@ -1,24 +1,20 @@
-"""Timing, and Markdown tables."""
+"""What the benchmarks share: inputs, timing and Markdown tables."""
 
-import math
 import subprocess
 import sys
 import time
-from dataclasses import replace
-from unittest.mock import patch
 
+import nibabel as nib
+import numpy as np
 import torch
-from ignite.engine import Events
+import torch.nn.functional as F
 
 import common
 from common.catalog import BUNDLES
 from common.cli.doctor import describe_device, machine
-from common.engine.profiles import PROFILES
-from common.engine.runner import Runner
-from common.engine.scan import Scan
 from common.settings import as_device
 
-from . import baseline
+from ..support import save, voxels
 
 DEVICE = as_device("auto")
 # A child's peak memory starts at its parent's, so a small process stands between.
@@ -62,6 +58,15 @@ def clock(work, *args, **settings):
     return time.perf_counter() - start
 
 
+def stretched(scan, shape, path, spacing=None):
+    """A real scan on a finer grid, with noise so that it compresses as one of that size does."""
+    image, values = nib.load(scan), torch.from_numpy(voxels(scan).astype(np.float32))
+    values = F.interpolate(values[None, None], shape, mode="trilinear")[0, 0].numpy().astype(np.int16)
+    values += np.random.default_rng(0).integers(4, size=shape, dtype=np.int16)
+    scale = np.divide(spacing, image.header.get_zooms()) if spacing else np.divide(image.shape, shape)
+    return save(path, values, image.affine @ np.diag([*scale, 1]))
+
+
 def load(path, network):
     """A scan as an inferer takes it, with tags from its label."""
     data = {"image": path, "label": path.parents[1] / "labels" / path.name, "tags": "labels"}
@@ -77,35 +82,6 @@ def load(path, network):
 
 def report(method, volume, network, **settings):
     return common.make_inferer(method, **settings).infer(volume, network).report.to_dict()
-
-
-def recipe_seconds(volume, network, *, epochs):
-    """The baseline, `profile: paper`, `fast`, and one forward pass. The first two are scaled up from `epochs`."""
-    scan = Scan.of(volume)
-    runner, slice_mm2 = Runner.of(network, scan, tuned=True), math.prod([*scan.spacing[1:], *scan.shape[1:]])
-    ratios = torch.tensor([structure.area_mm2 / slice_mm2 for structure in network.card.structures], device=DEVICE)
-    prior = torch.cat([1 - ratios.sum()[None], ratios])
-    present = torch.stack([torch.from_numpy(tags) for tags in scan.origin.request.tags.values()], 1).to(DEVICE)
-    stack = runner.images(runner.tiles.windows)[:, 0]
-    plain = baseline.seconds(network.segmenter.to(DEVICE), stack, prior, present, epochs=epochs)
-
-    stamps = []
-
-    class Stopwatch:
-        def attach(self, engine):
-            engine.add_event_handler(
-                Events.STARTED | Events.EPOCH_COMPLETED, lambda: stamps.append(time.perf_counter())
-            )
-
-    with patch.dict(PROFILES, paper=replace(PROFILES["paper"], epochs=epochs, late_epochs=epochs)):
-        inferer = common.make_inferer("ttas_rc", profile="paper")
-        inferer.handlers = [*inferer.handlers, Stopwatch()]
-        whole = inferer.infer(volume, network).report.seconds
-    early, late = stamps[epochs] - stamps[0], stamps[-1] - stamps[epochs]
-    paper = whole - early - late + (150 * early + 200 * late) / epochs
-
-    fast = report("ttas_rc", volume, network)["seconds"]
-    return plain, paper, fast, clock(runner.predict)
 
 
 def process(*arguments):

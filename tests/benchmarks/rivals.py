@@ -15,10 +15,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 import fire
-import nibabel as nib
 import numpy as np
 import torch
-import torch.nn.functional as F
 from monai.utils import ensure_tuple
 
 from common import load_network, make_inferer
@@ -28,9 +26,9 @@ from common.engine.precision import forward
 from common.workflows.launcher import keep_freed_memory
 
 from .. import nnunet
-from ..support import dice, mask, save, volume, voxels
+from ..support import dice, mask, volume, voxels
 from . import stock
-from .measure import DEVICE, clock, command_line, hardware, head, line, process, size
+from .measure import DEVICE, clock, command_line, hardware, head, line, process, size, stretched
 
 PREDICT = Path(sys.executable).with_name("nnUNetv2_predict_from_modelfolder")
 USUAL_SIZE = {  # what nnU-Net plans for a whole-body CT: 31 M parameters
@@ -62,15 +60,6 @@ RUNNABLE = {
     },
     "run": ["$@evaluator.run()"],
 }
-
-
-def stretched(scan, shape, path, spacing=None):
-    """A real scan on a finer grid, with noise so that it compresses as one of that size does."""
-    image, values = nib.load(scan), torch.from_numpy(voxels(scan).astype(np.float32))
-    values = F.interpolate(values[None, None], shape, mode="trilinear")[0, 0].numpy().astype(np.int16)
-    values += np.random.default_rng(0).integers(4, size=shape, dtype=np.int16)
-    scale = np.divide(spacing, image.header.get_zooms()) if spacing else np.divide(image.shape, shape)
-    return save(path, values, image.affine @ np.diag([*scale, 1]))
 
 
 def large_model(small, folder):

@@ -36,6 +36,7 @@ inferer:
   tuning: {_target_: common.Tuning}
   weights:                # ttas_rc, for classes whose usual area is known
     _target_: common.AdaptationInferer
+    steps: 24
     seed: "@seed"
     terms:
       - {_target_: common.WeightedEntropy}

@@ -140,7 +140,7 @@ class AutoInferer(SourceInferer):
             return None
         masks = {k: (mask, case.quality(k)) for k, mask in case.source.masks.items()}
         masks |= {k: (m.mask, self.tuning.trust * max(m.merit, 0)) for k, m in found.items()}
-        return search.adapt(version, masks, self.weights.with_options({"steps": steps}))
+        return search.adapt(version, masks, self.weights.with_options({"steps": steps} if steps else {}))
 
     def _open_classes(self, case: Case) -> list[int]:
         """None, unless one that is there or was missed is unsettled. A prediction past memory's limit is noise."""
