@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LABEL_VENV ?= .venv-label
+WITH_LABEL = $(if $(wildcard $(LABEL_VENV)/.installed),LABEL_VENV=$(abspath $(LABEL_VENV)))
 
 .PHONY: install install-label demo test test-label bench results lint
 
@@ -15,11 +17,11 @@ demo: install
 	$(BIN)/tta-bundles demo --output_dir demo
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal
+	$(WITH_LABEL) OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal \
+		--ignore tests/label/test_label.py
 
 # MONAI Label needs older DICOM packages and torchvision, so it gets an environment of its own, without this project.
 # PyPI's pair of torch and torchvision is a CUDA build of 5.5 GB, so a machine with no GPU takes conda-forge's.
-LABEL_VENV ?= .venv-label
 CONDA ?= $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool || true; done))
 $(LABEL_VENV)/.installed: tests/label/requirements.txt
 ifeq ($(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),)
@@ -38,11 +40,12 @@ install-label: $(LABEL_VENV)/.installed
 test-label: install install-label
 	LABEL_VENV=$(abspath $(LABEL_VENV)) $(BIN)/pytest tests/label
 
-# With DATA=<the cohorts of docs/results.md>, also on real scans. After `make test-label`, also through MONAI Label.
+# With DATA=<the cohorts of docs/results.md>, also on real scans. After `make install-label`, also through MONAI Label.
 WORK ?= out/results
 bench: install
-	$(if $(wildcard $(LABEL_VENV)/bin/monailabel),LABEL_VENV=$(abspath $(LABEL_VENV))) \
-	$(BIN)/python -m tests.benchmarks.speed $(if $(DATA),--data $(DATA) --work $(WORK))
+	$(WITH_LABEL) $(BIN)/python -m tests.benchmarks.speed
+	$(if $(DATA),$(BIN)/python -m tests.benchmarks.files $(DATA))
+	$(if $(DATA),$(BIN)/python -m tests.benchmarks.recipe $(DATA) $(WORK))
 	$(if $(MODELS),$(BIN)/python -m tests.benchmarks.rivals $(DATA) $(MODELS) $(WORK))
 
 results: install

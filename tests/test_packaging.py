@@ -16,11 +16,15 @@ from .support import ONE_STEP, QUICK_SITE, dice, mask, rows, scan_path, voxels
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_wheel_is_whole_and_runs_the_readmes_first_example(nnunet_folder, site, tmp_path):
+def test_the_wheel_of_a_git_url_is_whole_and_runs_the_readmes_first_example(nnunet_folder, site, tmp_path):
     source = shutil.copytree(
         ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "demo", "*.egg-info")
     )
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source], check=True)
+    shutil.copy(ROOT / ".gitignore", source)
+    for step in "init -q", "add .", "-c user.name=test -c user.email= commit -qm copy":
+        subprocess.run(["git", *step.split()], check=True, cwd=source)
+    build = "-m pip wheel --quiet --no-deps --no-index --no-build-isolation --no-cache-dir --wheel-dir"
+    subprocess.run([sys.executable, *build.split(), tmp_path, f"git+{source.as_uri()}"], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
         names = wheel.namelist()

@@ -8,7 +8,7 @@ import torch
 from monai.networks.nets import SegResNet, UNet
 from torch import nn
 
-from common import AdaptationInferer, InputError, RatioKL, SourceInferer, Term, WeightedEntropy
+from common import AdaptationInferer, InputError, RatioKL, SourceInferer, Term, WeightedEntropy, make_inferer
 
 from ..support import SECOND, inferer, scan_path, volume
 
@@ -82,6 +82,15 @@ def test_any_module_adapts_on_a_plain_tensor(make):
     assert torch.equal(result, adapt(scan, network)), "dropout is on"
     assert not torch.allclose(result, SourceInferer()(scan, network), atol=0.01)
     assert [prior["source"] for prior in report(result)["priors"].values()] == ["user", "prediction"]
+
+
+@pytest.mark.parametrize(
+    ("norm", "steps", "taken"), [(nn.BatchNorm2d, None, 12), (nn.BatchNorm2d, 24, 24), (nn.InstanceNorm2d, None, 24)]
+)
+def test_the_brief_schedule_is_for_batchnorm_and_gives_way_to_steps(norm, steps, taken):
+    torch.manual_seed(0)
+    network, scan = nn.Sequential(nn.Conv2d(1, 4, 1), norm(4), nn.Conv2d(4, 2, 1)), torch.randn(1, 1, 16, 16, 4)
+    assert report(make_inferer("ttas_rc", steps=steps)(scan, network))["steps"] == taken
 
 
 def test_a_network_without_norm_layers_is_refused():
