@@ -1,4 +1,4 @@
-"""Steer a 3D network's layers to torch's quick kernels. Their weights stay as they are."""
+"""Steer a network's layers to torch's quick kernels. Their weights stay as they are."""
 
 import math
 from typing import Any
@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .precision import channels_last, is_known
+from .precision import VECTOR, channels_last, is_known
 
 NATIVE_BELOW = 20480  # channels × the first two lengths, up to which torch does not use oneDNN on one float32 window
 SCAN_CHANNELS = 4  # a layer with no more inputs than this reads the scan itself
@@ -17,8 +17,18 @@ class _InstanceNorm(nn.InstanceNorm3d):
     """Torch's own turns channels-last input around and back. This takes a quarter off a pass of an nnU-Net."""
 
     def forward(self, windows: Tensor) -> Tensor:
+        windows = windows.contiguous() if windows.shape[1] < VECTOR else windows
         each = [F.batch_norm(x, None, None, self.weight, self.bias, True, 0.0, self.eps) for x in windows.split(1)]
         return torch.cat(each) if len(each) > 1 else each[0]
+
+
+class _PReLU(nn.PReLU):
+    """With one slope that is not being learnt, it is a LeakyReLU, which a CPU does several times faster."""
+
+    def forward(self, windows: Tensor) -> Tensor:
+        if windows.device.type != "cpu" or (torch.is_grad_enabled() and self.weight.requires_grad):
+            return super().forward(windows)
+        return F.leaky_relu(windows, self.weight.item())
 
 
 class _Convolution(nn.Module):
@@ -53,6 +63,8 @@ def quicken(network: nn.Module) -> nn.Module:
     for layer in network.modules():
         if type(layer) is nn.InstanceNorm3d and not layer.track_running_stats:
             layer.__class__ = _InstanceNorm
+        elif type(layer) is nn.PReLU and layer.num_parameters == 1:
+            layer.__class__ = _PReLU
         elif type(layer) in convolutions and layer.padding_mode == "zeros" and not isinstance(layer.padding, str):
             layer.__class__ = convolutions[type(layer)]
     return channels_last(network)

@@ -6,6 +6,7 @@ from torch.nn.modules.conv import _ConvNd
 
 _OURS = str(__package__).rpartition(".")[0]
 _KNOWN = ("torch.", "monai.", "dynamic_network_architectures.", f"{_OURS}.")
+VECTOR = 8  # with fewer channels than this, a CPU does not vectorize a channels-last norm layer
 
 
 def half_type(device: torch.device, *, gradients: bool) -> torch.dtype | None:
@@ -44,8 +45,8 @@ def streamline(network: nn.Module, device: torch.device) -> None:
     for layer in network.modules():
         if isinstance(layer, _ConvNd) and (dtype := half_type(device, gradients=True)):
             layer.to(dtype)
-        elif isinstance(layer, nn.BatchNorm2d) and layer.num_features < 8 and device.type == "cpu":
-            layer.register_forward_pre_hook(lambda _, args: args[0].contiguous())  # channels-last, it is not vectorized
+        elif isinstance(layer, nn.BatchNorm2d) and layer.num_features < VECTOR and device.type == "cpu":
+            layer.register_forward_pre_hook(lambda _, args: args[0].contiguous())
 
 
 def precision(device: torch.device, *, tuned: bool) -> torch.autocast:

@@ -10,7 +10,7 @@ from common import InputError, load_model, make_inferer
 from common.catalog import run_bundle
 from common.data.cohorts import find_scans
 
-from ..support import SMALL, mask, rows, save, voxels
+from ..support import ONE_STEP, SMALL, mask, rows, save, voxels
 
 BRATS = ["FLAIR", "T1w", "t1gd", "T2w"]
 
@@ -84,10 +84,9 @@ def test_a_model_is_trained_on_one_layout_and_run_on_the_others(source_site, seg
         for label in (f"brats/B{n}/B{n}_seg", f"raw/labelsTr/B{n}"):
             save(tmp_path / f"{label}.nii.gz", voxels(source_site / "labels" / path.name))
         save(tmp_path / f"joined/B{n}.nii.gz", np.stack(channels, 3))
-    for name in ("brats", "raw"):
-        run_bundle(
-            "no_adap", "train", dataset_dir=tmp_path / name, output_dir=tmp_path / f"{name}_run", epochs=1, **SMALL
-        )
+    for name, length in ("brats", {"epochs": 1}), ("raw", ONE_STEP):
+        folders = {"dataset_dir": tmp_path / name, "output_dir": tmp_path / f"{name}_run"}
+        run_bundle("no_adap", "train", **folders, **length, **SMALL)
     cards = [load_model(tmp_path / f"{name}_run").card for name in ("brats", "raw")]
     assert [card.channel_list for card in cards] == [["t2", "flair"], ["", ""]]
     run = {"bundle": "no_adap", "checkpoint": tmp_path / "brats_run"}

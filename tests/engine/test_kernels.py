@@ -30,6 +30,17 @@ def test_one_window_gives_torchs_own_values_and_gradients_without_its_slow_kerne
     assert slow and not any("forward" in name or "transpose" in name for name in still_slow)
 
 
+@pytest.mark.parametrize("slope", [0.25, -0.4, 1.5])
+def test_a_frozen_prelu_gives_torchs_own_values_and_passes_its_gradient_on(slope):
+    plain = nn.Sequential(nn.PReLU(init=slope)).requires_grad_(False)
+    values = torch.linspace(-2, 2, 8, requires_grad=True)
+    with profile() as trace:
+        found = quicken(copy.deepcopy(plain))(values)
+    assert not any("prelu" in event.name for event in trace.events())
+    assert torch.equal(found, expected := plain(values))
+    assert torch.equal(*(torch.autograd.grad(output.square().sum(), values)[0] for output in (found, expected)))
+
+
 def test_in_16_bits_the_layer_that_reads_the_scan_stays_in_float32():
     network, window = quicken(nn.Sequential(nn.Conv3d(1, 8, 3), nn.Conv3d(8, 8, 3))), torch.randn(2, 1, 8, 8, 8)
     with torch.autocast("cpu", torch.bfloat16):

@@ -16,7 +16,7 @@ from common.catalog import run_bundle
 from common.data.io import read_volume, write_volume
 from common.folders import holding_folder
 
-from ..support import FIRST, SECOND, SMALL, mask, report, rows, save, save_itk, scan_path, voxels
+from ..support import FIRST, ONE_STEP, SECOND, SMALL, mask, report, rows, save, save_itk, scan_path, voxels
 
 
 @contextmanager
@@ -56,7 +56,7 @@ def test_a_file_that_does_not_quite_fit_is_an_error_and_leaves_nothing(suffix, l
 
 
 def test_training_on_a_full_disk_ends_in_one_line_and_can_be_repeated(site, tmp_path):
-    settings = {"dataset_dir": site, "output_dir": tmp_path / "run", "epochs": 1, **SMALL}
+    settings = {"dataset_dir": site, "output_dir": tmp_path / "run", **SMALL, **ONE_STEP}
     with files_limited_to(50_000), pytest.raises(SystemExit, match="too large"):
         run_bundle("no_adap", "train", **settings)
     run_bundle("no_adap", "train", **settings)
