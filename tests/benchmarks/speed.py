@@ -77,7 +77,7 @@ def interfaces(folder, model):
     head(f"Each method; the command and Label on {size(USUAL)}", "Method", *columns)
     line("Importing MONAI alone", *[""] * (len(SHAPES) + 1), *process("-c", "import monai.bundle"))
     for method in METHODS:
-        report(method, volumes[0], network, steps=2)
+        report(method, volumes[0], network)
         calls = [clock(report, method, volume, network) for volume in volumes]
         command = command_line(method, dataset_dir=scans[USUAL], output_dir=folder / "out" / method, checkpoint=model)
         line(f"`{method}`", *calls, requests.get(method, "not run"), *command)
