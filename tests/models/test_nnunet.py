@@ -1,10 +1,12 @@
 """`--checkpoint NNUNET_FOLDER`, against nnU-Net's own predictor."""
 
+import copy
 import json
 import os
 import re
 import shutil
 import sys
+from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
@@ -258,3 +260,11 @@ def test_training_leaves_a_folder_that_nnunet_still_reads_and_never_writes_over_
     for target, message in {folder: "never changed", shutil.copytree(folder, tmp_path / "other"): "in the way"}.items():
         with pytest.raises(SystemExit, match=message):
             run_bundle("latent_clone", "train", output_dir=target, overwrite=True, **settings)
+
+
+@pytest.mark.parametrize(("patch", "batch"), [([8, 32, 32], 4), ([64, 128, 128], 2), ([160, 160, 160], 1)])
+def test_large_windows_pass_one_at_a_time(patch, batch, nnunet_folder):
+    card = load_model(nnunet_folder).card
+    plans = copy.deepcopy(card.plans)
+    plans["configurations"]["3d_fullres"]["patch_size"] = patch
+    assert replace(card, plans=plans).tiling.batch == batch

@@ -1,5 +1,6 @@
 """The card of an nnU-Net: its plans and what else its folder says, as plain data."""
 
+import math
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -19,6 +20,8 @@ from ..stored import StoredCard
 from ..tiling import Tiling
 from .grid import layout, preprocess
 from .plans import Plans, library
+
+BATCH_VOXELS = 2**21  # one window of 128³, whose pass through a network of the usual size takes 2 GB
 
 
 class Folds(nn.ModuleDict):
@@ -59,11 +62,12 @@ class NnUNetCard(StoredCard):
     @property
     def tiling(self) -> Tiling:
         windows = library("nnunetv2.inference.sliding_window_prediction")
+        patch = tuple(self.planned.configuration.patch_size)
         return Tiling(
-            size=tuple(self.planned.configuration.patch_size),
+            size=patch,
             starts=lambda shape, size: windows.compute_steps_for_sliding_window(shape, size, 0.5),
             weights=lambda size: windows.compute_gaussian(size, value_scaling_factor=10, device=torch.device("cpu")),
-            batch=4,
+            batch=min(max(BATCH_VOXELS // math.prod(patch), 1), 4),
             mirrors=tuple(self.trained_mirrors) if self.mirroring else (),
         )
 
