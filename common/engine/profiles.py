@@ -1,7 +1,6 @@
 """The two schedules: the published one, and the short one."""
 
-from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,6 @@ class Profile:
         instance_rates: factors on the learning rate for a network with InstanceNorm, which a high one wrecks: with
             entropy alone, and with a term that holds the classes' sizes.
         drop_pieces: whether a windowed network's mask ends by losing the pieces that raise the loss.
-        brief: other values of these, for a BatchNorm network on whole slices, whose every step sees all the anatomy.
     """
 
     name: str
@@ -41,7 +39,6 @@ class Profile:
     stride: int = 1
     instance_rates: tuple[float, float] = (1, 1)
     drop_pieces: bool = False
-    brief: dict[str, Any] = field(default_factory=dict)
 
     def batch(self, slices: int) -> int:
         """Single batches are twice as large for a deep scan, of which they would see too little."""
@@ -57,7 +54,7 @@ class Profile:
         total = self.epochs + self.late_epochs
         late = steps * self.late_epochs // total
         decay = self.decay ** (total / max(steps, 1))  # ends at the same rate
-        return replace(self, epochs=steps - late, late_epochs=late, full_epochs=False, decay=decay, brief={})
+        return replace(self, epochs=steps - late, late_epochs=late, full_epochs=False, decay=decay)
 
 
 PROFILES = {
@@ -73,7 +70,6 @@ PROFILES = {
         stride=2,
         instance_rates=(0.1, 0.3),
         drop_pieces=True,
-        brief={"epochs": 3, "late_epochs": 9, "batch_size": 4, "learning_rate": 1.4e-2, "decay": 0.96},
     ),
     "paper": Profile(
         name="paper",
@@ -90,3 +86,6 @@ PROFILES = {
         tuned=False,
     ),
 }
+# What `fast` needs where a BatchNorm network sees whole slices, and so few of them that each step sees all the anatomy.
+BRIEF = replace(PROFILES["fast"], epochs=3, late_epochs=9, batch_size=4, learning_rate=1.4e-2, decay=0.96)
+BRIEF_SLICES = 32

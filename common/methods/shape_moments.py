@@ -12,7 +12,7 @@ from ..engine.canvas import fitting_stride
 from ..engine.loop import Handler, History, minimize
 from ..engine.norms import batch_norms, batch_statistics, free_norms, has_instance_norm
 from ..engine.precision import streamline
-from ..engine.profiles import Profile
+from ..engine.profiles import BRIEF, BRIEF_SLICES, Profile
 from ..engine.runner import Runner
 from ..losses import Targets, Term
 from ..models.prediction import Prediction
@@ -42,13 +42,18 @@ class AdaptationInferer(SourceInferer):
     def schedule(self, profile: str, steps: int | None) -> Profile:
         schedule = super().schedule(profile, steps)
         if not any(term.late for term in self.terms):
-            schedule = replace(schedule, late_epochs=0, brief={})
+            schedule = replace(schedule, late_epochs=0)
         return schedule if steps is None else schedule.with_steps(as_count("steps", steps, least=1))
+
+    @property
+    def _may_be_brief(self) -> bool:
+        return self.profile.name == BRIEF.name and self.profile.late_epochs > 0 and self.options["steps"] is None
 
     @property
     def settings(self) -> dict[str, Any]:
         return super().settings | {
             "schedule": vars(self.profile),
+            "brief_schedule": vars(BRIEF) if self._may_be_brief else None,
             "terms": [repr(term) for term in self.terms],
             "handlers": [repr(handler) for handler in self.handlers],
         }
@@ -61,18 +66,23 @@ class AdaptationInferer(SourceInferer):
         first = runner.predict_mixed(1) if batch_norms(runner.networks[0]) else case.source
         tagged = any(term.tagged for term in self.terms)
         targets, details = find_targets(first, case, tagged=tagged)
-        profile = self.profile
-        if not runner.whole_slices:
-            profile = replace(profile, stride=fitting_stride(first, profile.stride))
-        elif batch_norms(runner.networks[0]):
-            profile = replace(profile, **profile.brief)
-        if has_instance_norm(runner.networks[0]):
-            profile = replace(profile, learning_rate=profile.learning_rate * profile.instance_rates[tagged])
+        profile = self._fitted(runner, first, tagged=tagged)
         histories = [self._adapt(replace(runner, networks=[n]), first, targets, profile) for n in runner.networks]
         prediction = runner.predict_mixed(runner.whole_slices)
         if profile.drop_pieces and not runner.whole_slices:
             prediction = drop_pieces(prediction, self.terms, targets, profile.stride)
         return Outcome(prediction, runner, replace(histories[0], steps=sum(h.steps for h in histories)), details)
+
+    def _fitted(self, runner: Runner, first: Prediction, *, tagged: bool) -> Profile:
+        """The schedule for this network and this scan."""
+        profile, network = self.profile, runner.networks[0]
+        if not runner.whole_slices:
+            profile = replace(profile, stride=fitting_stride(first, profile.stride))
+        elif self._may_be_brief and batch_norms(network) and len(runner.scan.slices) <= BRIEF_SLICES:
+            profile = BRIEF
+        if has_instance_norm(network):
+            profile = replace(profile, learning_rate=profile.learning_rate * profile.instance_rates[tagged])
+        return profile
 
     def _adapt(self, runner: Runner, first: Prediction, targets: Targets, profile: Profile) -> History:
         (network,), device, tiles = runner.networks, runner.scan.slices.device, runner.tiles

@@ -8,7 +8,7 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from ..support import FIRST, dice, mask, report, rows, save, scan_path
+from ..support import FIRST, dice, mask, report, rows, save, scan_path, voxels
 
 AFFINE = np.diag([2.0, 2, 8, 1])
 
@@ -82,12 +82,12 @@ def test_few_slices_and_odd_sizes_give_a_mask_of_the_same_shape(crop, image, pat
     assert dice(result, clean[crop]) > 0.6
 
 
-def test_another_voxel_size(image, site, path, segment):
-    """Interpolation smooths the noise, so the two runs agree only once both have settled."""
-    expected = mask(segment(scan_path(site), out="coarse", steps=24))
+def test_another_voxel_size_is_as_accurate_and_agrees_on_a_longer_schedule(image, site, path, segment, clean):
     fine = ndimage.zoom(image, (3, 3, 1), order=1, grid_mode=True, mode="nearest")
-    found = mask(segment(save(path, fine, np.diag([2 / 3, 2 / 3, 8, 1])), steps=24))
-    assert dice(found[1::3, 1::3], expected) > 0.9
+    fine, truth = save(path, fine, np.diag([2 / 3, 2 / 3, 8, 1])), voxels(scan_path(site, FIRST, "labels"))
+    assert dice(mask(segment(fine))[1::3, 1::3], truth) > dice(clean, truth) - 0.03
+    expected = mask(segment(scan_path(site), out="coarse", steps=24))
+    assert dice(mask(segment(fine, out="fine", steps=24))[1::3, 1::3], expected) > 0.9
 
 
 def test_every_scan_gets_an_output_of_its_own_whatever_its_name(site, image, segment, tmp_path):

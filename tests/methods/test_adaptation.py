@@ -85,12 +85,20 @@ def test_any_module_adapts_on_a_plain_tensor(make):
 
 
 @pytest.mark.parametrize(
-    ("norm", "steps", "taken"), [(nn.BatchNorm2d, None, 12), (nn.BatchNorm2d, 24, 24), (nn.InstanceNorm2d, None, 24)]
+    ("norm", "slices", "steps", "taken"),
+    [
+        (nn.BatchNorm2d, 32, None, 12),
+        (nn.BatchNorm2d, 33, None, 24),
+        (nn.BatchNorm2d, 4, 24, 24),
+        (nn.InstanceNorm2d, 4, None, 24),
+    ],
 )
-def test_the_brief_schedule_is_for_batchnorm_and_gives_way_to_steps(norm, steps, taken):
+def test_the_brief_schedule_is_for_batchnorm_on_few_slices_and_gives_way_to_steps(norm, slices, steps, taken):
     torch.manual_seed(0)
-    network, scan = nn.Sequential(nn.Conv2d(1, 4, 1), norm(4), nn.Conv2d(4, 2, 1)), torch.randn(1, 1, 16, 16, 4)
-    assert report(make_inferer("ttas_rc", steps=steps)(scan, network))["steps"] == taken
+    network, scan = nn.Sequential(nn.Conv2d(1, 4, 1), norm(4), nn.Conv2d(4, 2, 1)), torch.randn(1, 1, 16, 16, slices)
+    told = report(make_inferer("ttas_rc", steps=steps)(scan, network))
+    schedule = told["settings"]["brief_schedule" if taken == 12 else "schedule"]
+    assert told["steps"] == schedule["epochs"] + schedule["late_epochs"] == taken
 
 
 def test_a_network_without_norm_layers_is_refused():
