@@ -113,7 +113,8 @@ def test_the_vae_trains_with_rmsprop_on_plain_sobel_edges(checkpoint, site, tmp_
     run_bundle("latent_clone", "train", profile="paper", output_dir=tmp_path, **settings)
     assert ({step[:3] for step in steps}, dtypes) == ({(torch.optim.RMSprop, 1e-4, 0)}, {torch.float32})
     model, seen = load_model(tmp_path), []
-    assert model.card.training["vae"].items() >= {"disguise": False, "kl_weight": 1, "segmentation_weight": 0}.items()
+    published = {"disguise": False, "kl_weight": 1, "segmentation_weight": 0, "perceptual_weight": 0}
+    assert model.card.training["vae"].items() >= published.items()
     model.vae.edge_levels[0].register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
     model.vae.edge_features(image := torch.randn(1, 1, 32, 32, generator=torch.Generator().manual_seed(0)))
     sobel = ndimage.generic_gradient_magnitude(image[0, 0].numpy(), ndimage.sobel, mode="nearest")

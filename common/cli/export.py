@@ -93,7 +93,8 @@ def _metadata(template: dict[str, Any], model: StoredSegmenter, *, shipped: bool
     }
     packages = [*template["required_packages_version"], *card.packages]
     names, found = ", ".join(s.name for s in card.structures), versions()
-    return template | {
+    kept = {key: value for key, value in template.items() if shipped or key != "eval_metrics"}
+    return kept | {
         "changelog": {__version__: f"Exported from tta-bundles {__version__}, with the model {model.sha256}."},
         "monai_version": _release(found["monai"]),
         "pytorch_version": _release(found["torch"]),

@@ -67,8 +67,11 @@ class EdgeVAE(nn.Module):
 
     def take(self, slices: Tensor) -> Tensor:
         """The segmenter's slices, standardized and padded to a size that the VAE takes."""
+        return self.pad((slices - self.mean) / self.std)
+
+    def pad(self, slices: Tensor) -> Tensor:
         rows, columns = (-size % self.divisor for size in slices.shape[2:])
-        return F.pad((slices - self.mean) / self.std, (0, columns, 0, rows), "replicate")
+        return F.pad(slices, (0, columns, 0, rows), "replicate")
 
     def give(self, clones: Tensor, like: Tensor) -> Tensor:
         """Undo `take`."""

@@ -40,30 +40,22 @@ def affine(images: Tensor, labels: Tensor, *, bend: float = 0.0) -> tuple[Tensor
     )
 
 
-def restyle(stacks: Tensor) -> Tensor:
-    """Another scanner's look for (B, S, H, W) stacks: each change on its own random half of them."""
+def other_scanner(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Each change of intensity is made on its own random half of the stacks."""
+    images, labels = affine(images, labels)
+    stacks = images.flatten(0, 1)
     for function in (change.intensity_curve, change.bias_field, change.random_convolution, change.noise):
         stacks = _sometimes(function, 0.5, stacks)
-    return stacks
-
-
-def disguise(images: Tensor) -> Tensor:
-    """Another sequence's look for (B, C, H, W) slices.
-
-    More `other_contrast` would help a VAE with inverted contrasts, and cost it the rest.
-    """
-    stacks = _sometimes(change.other_contrast, 0.25, images.flatten(0, 1)[:, None])
-    return _sometimes(change.noise, 0.5, restyle(stacks)).view_as(images)
-
-
-def other_scanner(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    images, labels = affine(images, labels)
-    return restyle(images.flatten(0, 1)).view_as(images), labels
+    return stacks.view_as(images), labels
 
 
 def other_sequence(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Contrasts that are folded or inverted too. As at test time, the result is standardized again."""
     images, labels = affine(images, labels, bend=0.1)
+    return disguise(images, labels), labels
+
+
+def disguise(images: Tensor, labels: Tensor) -> Tensor:
+    """Another sequence's look, with contrasts that are folded or inverted too. As at test time, it is standardized."""
     stacks = images.flatten(0, 1)
     std, mean = _std_mean(stacks)
     stacks = _sometimes(
@@ -82,7 +74,7 @@ def other_sequence(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         stacks = _sometimes(function, chance, stacks)
     new_std, new_mean = _std_mean(stacks)
     stacks = (stacks - new_mean) * (std / (new_std + 1e-3)) + mean
-    return _sometimes(change.noise, 0.5, stacks).view_as(images), labels
+    return _sometimes(change.noise, 0.5, stacks).view_as(images)
 
 
 @dataclass(frozen=True)

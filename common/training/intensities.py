@@ -64,15 +64,6 @@ def class_curves(images: Tensor, labels: Tensor) -> Tensor:
     return images + (0.5 + 0.7 * share).clamp(0, 1) * _box(changed - images) * (2 * (images - low)).clamp(max=1)
 
 
-def other_contrast(images: Tensor, knots: int = 6) -> Tensor:
-    """Map the body through a curve that may rise, fall or do both, as another sequence would. Air stays dark."""
-    ramp = uniform(images, len(images), 1) * torch.linspace(-1, 1, knots + 1, device=images.device)
-    levels = ramp + 0.5 * uniform(images, len(images), knots + 1)
-    levels = levels - levels.amin(1, keepdim=True)
-    low = images.amin(_ALL, keepdim=True)
-    return torch.lerp(low, _through(images, levels / levels.amax(1, keepdim=True)), (2 * (images - low)).clamp(max=1))
-
-
 def blur(images: Tensor) -> Tensor:
     return torch.lerp(images, _box(images), 0.5 + 0.5 * _draw(images))
 

@@ -52,6 +52,7 @@ class TrainingProfile:
     local_edges: bool = True
     kl_weight: float = 0.2
     segmentation_weight: float = 1.0
+    perceptual_weight: float = 1.0
     every_class: bool = False
     source_weight: float | None = None
 
@@ -71,6 +72,7 @@ PAPER = TrainingProfile(
     local_edges=False,
     kl_weight=1.0,
     segmentation_weight=0.0,
+    perceptual_weight=0.0,
     every_class=True,
     source_weight=0.0,
 )

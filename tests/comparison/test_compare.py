@@ -99,6 +99,15 @@ tables:
     assert "G mean" in markdown
 
 
+def test_a_groups_mean_can_stand_for_its_cohorts_which_stay_in_the_csv(site, checkpoint, tmp_path):
+    cohorts = {"A": {"test": ".", "group": "G"}, "B": {"test": ".", "group": "G"}, "C": {"test": "."}}
+    tables = [{"groups": True, "detail": False, "rows": {"row": {"bundle": "no_adap", "checkpoint": str(checkpoint)}}}]
+    (tmp_path / "e.yaml").write_text(json.dumps({"title": "t", "cohorts": cohorts, "tables": tables}))
+    compare(tmp_path / "e.yaml", dataset_dir=site, output_dir=(out := tmp_path / "out"))
+    assert "| Given | G mean | C | Harmed |" in (out / "results.md").read_text("utf-8")
+    assert {row["cohort"] for row in rows(out / "results.csv")} == {"A", "B", "C"}
+
+
 def test_only_the_chosen_tables_are_run_and_the_page_says_so(site, checkpoint, tmp_path):
     tables = [{"rows": {name: {"bundle": name, "checkpoint": str(checkpoint)}}} for name in ("tent", "no_adap")]
     (tmp_path / "e.yaml").write_text(json.dumps({"title": "t", "cohorts": {"A": {"test": "."}}, "tables": tables}))

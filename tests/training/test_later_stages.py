@@ -5,14 +5,16 @@ import math
 
 import pytest
 import torch
+from torch import nn
 from torch.distributions import Normal, kl_divergence
 from torch.nn.utils import parameters_to_vector
 
 from common import load_model
 from common.catalog import run_bundle
 from common.data.classes import Classes, Structure
-from common.training import LabelLoss, LocalGlobalInferer, LocalGlobalLoss, VAELoss
+from common.training import LabelLoss, LocalGlobalInferer, LocalGlobalLoss, ReconstructionInferer, VAELoss
 from common.training.finetune import Views
+from common.training.profiles import PAPER
 from common.training.vae import Reconstruction
 
 from ..support import report, scan_path
@@ -50,9 +52,29 @@ def test_the_vae_loss_is_squared_error_plus_kl():
     torch.manual_seed(0)
     (original, clone), (mean, log_variance) = torch.randn(2, 2, 1, 16, 16), torch.randn(2, 2, 4, 1, 1)
     kl = kl_divergence(Normal(mean, (log_variance / 2).exp()), Normal(0, 1)).sum()
-    output = Reconstruction(original, clone, mean, log_variance, torch.randn(2, 2, 16, 16))
+    output = Reconstruction(original, clone, mean, log_variance, segment=None)
     loss = VAELoss(kl_weight=3, segmentation_weight=0, classes=classes(1))(output, torch.zeros(2, 1, 16, 16))
     assert loss == pytest.approx(((original - clone).square().sum() + 3 * kl) / 512)
+
+
+def test_the_perceptual_loss_is_the_gap_in_the_first_convolutions_as_a_share_of_their_variance(vae_checkpoint):
+    model = load_model(vae_checkpoint).requires_grad_(False)
+    model.segmenter = nn.Sequential(first := nn.Conv2d(1, 3, 3, padding=1), nn.Conv2d(3, 4, 1))
+    images, labels = torch.randn(2, 1, 20, 24), torch.zeros(2, 1, 20, 24)
+    output = ReconstructionInferer(profile=PAPER)(images, model, labels)
+    without, loss = (VAELoss(1, 0, model.card, perceptual_weight=weight)(output, labels) for weight in (0, 2))
+    found, wanted = first(output.clone[..., :20, :24]), first(images)
+    torch.testing.assert_close(loss - without, 2 * (found - wanted).square().mean() / wanted.var(correction=0))
+
+
+@pytest.mark.parametrize("disguise", [True, False])
+def test_the_vae_sees_a_disguise_and_is_held_to_the_slice_itself(disguise, vae_checkpoint):
+    model, seen = load_model(vae_checkpoint), []
+    model.vae.encoder.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
+    torch.manual_seed(0)
+    images = torch.randn(8, 1, 32, 32)
+    assert torch.equal(ReconstructionInferer(disguise)(images, model, (images > 1).float()).original, images)
+    assert torch.equal(seen[0], images) != disguise
 
 
 def test_the_local_view_is_one_dilated_class_and_leaves_batchnorm_alone(finetuned_checkpoint):

@@ -12,6 +12,7 @@ edges: true               # false leaves the edges out of the decoder (the paper
 disguise: $@defaults.disguise  # true | false: the code and the edges come from a copy with another look
 kl_weight: $@defaults.kl_weight  # 0.2 | 1
 segmentation_weight: $@defaults.segmentation_weight  # 1 | 0: of the frozen segmenter's loss on the clone
+perceptual_weight: $@defaults.perceptual_weight  # 1 | 0: of the distance of its features on the clone from those on the slice
 epochs: null              # of 100 steps each; null is 40 on a CPU and 200 on a GPU
 batch_size: $@defaults.batch_size  # 8
 learning_rate: $@defaults.learning_rate  # 0.003 | 0.0001
@@ -83,6 +84,7 @@ train:
         disguise: "@disguise"
         kl_weight: "@kl_weight"
         segmentation_weight: "@segmentation_weight"
+        perceptual_weight: "@perceptual_weight"
         batch_size: "@batch_size"
         learning_rate: "@learning_rate"
       seed: "@seed"
@@ -97,10 +99,12 @@ train:
       _target_: common.training.VAELoss
       kl_weight: "@kl_weight"
       segmentation_weight: "@segmentation_weight"
+      perceptual_weight: "@perceptual_weight"
       classes: $@network.card
     network: "@network"
     optimizer: {_target_: common.training.make_optimizer, network: "@network", learning_rate: "@learning_rate", profile: "@defaults"}
     train_data_loader: "@train#dataloader"
+    prepare_batch: {_target_: PrepareBatchExtraInput, extra_keys: label}
     inferer: "@train#inferer"
     train_handlers: "@train#handlers"
     decollate: false

@@ -43,6 +43,7 @@ class Section:
     Attributes:
         cohorts: names of cohorts or groups; by default all.
         detail: also give each cohort's classes and distances.
+        groups: give the groups' means alone, and leave their cohorts to the CSV.
         harm: names of the cohorts or groups over which to tabulate harm and `quality`.
     """
 
@@ -51,6 +52,7 @@ class Section:
     text: str = ""
     cohorts: list[str] | None = None
     detail: bool = True
+    groups: bool = False
     harm: list[str] | None = None
 
 

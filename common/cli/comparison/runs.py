@@ -26,8 +26,11 @@ from .sites import SITE_BUNDLES, SITE_KEYS, site_list
 from .workers import Mapper
 
 TRAINING_CODE = ("training/", "models/own/", "data/sketches")  # a model is trained again when this changes
-LATER_CODE = ("training/vae", "training/finetune", "training/denoiser")  # but no source model for this
-PARTS_CODE = ("models/vae", "models/denoiser", "methods/latent")
+STAGE_CODE = {  # but only a bundle's own for this
+    "latent_clone": ("training/vae", "models/vae"),
+    "ssda_minus": ("training/finetune", "methods/latent"),
+    "ttdae": ("training/denoiser", "models/denoiser"),
+}
 _OWN_KEYS = {"bundle", "model", "data", "subjects", "baseline", "cohorts", "measure", *SITE_KEYS}
 
 
@@ -186,6 +189,7 @@ class Runs:
 
 
 def _training_code(bundle: str) -> str:
-    if bundle == "no_adap":
-        return code_sha256(*TRAINING_CODE, but=LATER_CODE)
-    return code_sha256() if bundle in SITE_BUNDLES else code_sha256(*TRAINING_CODE, *PARTS_CODE)
+    if bundle in SITE_BUNDLES:
+        return code_sha256()
+    others = tuple(name for stage, names in STAGE_CODE.items() if stage != bundle for name in names)
+    return code_sha256(*TRAINING_CODE, *STAGE_CODE.get(bundle, ()), but=others)

@@ -82,6 +82,9 @@ class Tables:
             group = self.experiment.cohorts[cohort].group
             if group and len(members := self.experiment.select([group])) > 1 and set(members) <= columns.keys():
                 columns[f"{group} mean"] = members
+        if self.section.groups:
+            pooled = {cohort for names in columns.values() if len(names) > 1 for cohort in names}
+            columns = {title: names for title, names in columns.items() if title not in pooled}
         rows = [
             [Cell(row), Cell(_given(list(results.values())))]
             + [
