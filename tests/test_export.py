@@ -62,7 +62,10 @@ def test_metadata_is_the_models_own(exported, tmp_path):
     assert metadata["version"] in metadata["changelog"]
     assert "common" not in metadata["required_packages_version"]
     assert "NCI-ISBI" not in metadata["data_source"]
+    assert "eval_metrics" not in metadata
     export("tent", tmp_path)
+    figures = json.loads((tmp_path / "tent" / "configs" / "metadata.json").read_text())["eval_metrics"]
+    assert figures["mean_dice"].keys() == figures["unadapted_mean_dice"].keys()
     assert "NCI-ISBI" in (tmp_path / "tent" / "docs" / "data_license.txt").read_text("utf-8")
 
 

@@ -27,12 +27,9 @@ models:
   oracle: {bundle: no_adap, data: target, augmentation: paper}
   adami: {bundle: adami, model: paper, data: target}
   denoiser: {bundle: ttdae, model: paper, data: source}
-  vae: &vae {bundle: latent_clone, model: paper, data: source}
-  no_edges: {<<: *vae, edges: false}
-  no_perceptual: {<<: *vae, perceptual_weight: 0}
+  vae: {bundle: latent_clone, model: paper, data: source}
   ssda_1: {bundle: ssda_minus, model: vae, data: target, subjects: 1}
   ssda_5: &ssda {bundle: ssda_minus, model: vae, data: target, subjects: 5}
-  global_only: {<<: *ssda, local_loss: false}
   plain: {<<: *ssda, model: paper, clone: false, local_loss: false, source_weight: 0}
 
 tables:
@@ -65,31 +62,9 @@ tables:
       NoAdap: *no_adap
       latent_clone: *clone
       ssda_minus, 1: {bundle: ssda_minus, model: ssda_1}
-      ssda_minus, 5: &finetuned {bundle: ssda_minus, model: ssda_5}
+      ssda_minus, 5: {bundle: ssda_minus, model: ssda_5}
       Plain fine-tuning, 5: {bundle: ssda_minus, model: plain}
       Oracle: {bundle: no_adap, model: oracle}
-
-  - title: The latent search
-    cohorts: [Main, CT to MR, MR to CT]
-    detail: false
-    rows:
-      NoAdap: *no_adap
-      No search: {<<: *clone, steps: 0}
-      latent_clone: *clone
-      L1 distance: {<<: *clone, distance: l1}
-      L2 distance: {<<: *clone, distance: l2}
-
-  - title: The parts of the clone and of SSDA
-    text: The clone paper's ablation, and one row of ours.
-    cohorts: [CT to MR]
-    detail: false
-    rows:
-      NoAdap: *no_adap
-      Clone, no edges: {<<: *clone, model: no_edges}
-      Clone, no perceptual loss: {<<: *clone, model: no_perceptual}
-      Clone: *clone
-      Global loss: {<<: *finetuned, model: global_only}
-      Global and local losses: *finetuned
 
   - title: The floor and the tolerance
     text: |

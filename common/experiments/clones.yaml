@@ -1,0 +1,46 @@
+# The source of docs/results_clones.md: `make results DATA=...`. The cohorts are not distributed with this project.
+title: Results of the latent clone
+text: |
+  This page is written by `tta-bundles compare clones`, through `make results DATA=...`, from one seed. The source models and
+  Oracles use `augmentation: paper`, and all else has its defaults. `results.md` describes the cohorts, which are small and
+  were in view when the defaults were chosen.
+
+  Hardware: an Intel Xeon (Skylake, 2 GHz, float32), one thread for each of two workers.
+cohorts:
+  FLAIR: {test: brain/flair_test, source: brain/t2_train, target: brain/flair_train, group: Shifts}
+  CT to MR: {test: abdomen/mr_test, source: abdomen/ct_train, target: abdomen/mr_train, group: Shifts}
+  MR to CT: {test: abdomen/ct_test, source: abdomen/mr_train, target: abdomen/ct_train, group: Shifts}
+
+models:
+  paper: {bundle: no_adap, data: source, augmentation: paper}
+  oracle: {bundle: no_adap, data: target, augmentation: paper}
+  vae: &vae {bundle: latent_clone, model: paper, data: source}
+  no_edges: {<<: *vae, edges: false}
+  ssda_5: &ssda {bundle: ssda_minus, model: vae, data: target, subjects: 5}
+  global_only: {<<: *ssda, local_loss: false}
+  plain: {<<: *ssda, model: paper, clone: false, local_loss: false, source_weight: 0}
+
+tables:
+  - title: The search, and the gap to the Oracle
+    text: The labels are those of a separate cohort. The Oracle is trained from scratch, on all of it.
+    detail: false
+    rows:
+      NoAdap: &no_adap {bundle: no_adap, model: paper}
+      Clone, no search: {bundle: latent_clone, model: vae, steps: 0}
+      Clone: &clone {bundle: latent_clone, model: vae}
+      Clone, 20 steps: {<<: *clone, steps: 20}
+      Clone, L1 distance: {<<: *clone, distance: l1}
+      Clone, L2 distance: {<<: *clone, distance: l2}
+      SSDA⁻: &finetuned {bundle: ssda_minus, model: ssda_5}
+      Plain fine-tuning: {bundle: ssda_minus, model: plain}
+      Oracle: {bundle: no_adap, model: oracle}
+
+  - title: The paper's ablation
+    cohorts: [FLAIR]
+    detail: false
+    rows:
+      NoAdap: *no_adap
+      Clone, no edges: {<<: *clone, model: no_edges}
+      Clone: *clone
+      With the global loss: {<<: *finetuned, model: global_only}
+      With the global and local losses: *finetuned
