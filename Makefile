@@ -57,6 +57,9 @@ results: install
 	cp $(WORK)/results.md docs/results_labels.md
 	$(BIN)/tta-bundles compare seven_shifts --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}"
 	cp $(WORK)/results.md docs/results_papers.md
+	$(BIN)/tta-bundles compare clones --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}" --workers 2
+	cp $(WORK)/results.md docs/results_clones.md
+	$(BIN)/python -m tests.benchmarks.metadata $(DATA) $(WORK)
 	$(BIN)/python -m tests.benchmarks.stock $(DATA) $(WORK)
 	$(BIN)/tta-bundles compare stock_bundles --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}"
 	cp $(WORK)/results.md docs/results_bundles.md

@@ -18,8 +18,9 @@ from common.cli.comparison.workers import mapper
 READY = ("no_adap", "auto", "tent", "ttas_r", "ttas_rc", "ttas_rd", "latent_clone")
 COHORTS = ("HK", "BIDMC", "UCL")
 METHOD = (
-    "Whole-gland Dice with the default checkpoint and settings, without tags, on 19 scans from three sites of PROMISE12 "
-    "(Litjens et al., 2014). The settings were chosen with these scans in view. From `python -m tests.benchmarks.metadata`."
+    "Whole-gland Dice with the default checkpoint and settings, without tags, on 19 scans from three sites of "
+    "PROMISE12 (Litjens et al., 2014). The settings were chosen with these scans in view. "
+    "From `python -m tests.benchmarks.metadata`."
 )
 
 
