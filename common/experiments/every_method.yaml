@@ -1,11 +1,9 @@
-# The source of docs/results_papers.md and its CSV: `make results DATA=...`. The cohorts are not distributed.
+# Every method on the ten shifts. The cohorts are not distributed.
 title: Results of every method
 text: |
-  This page is written by `tta-bundles compare every_method`, through `make results DATA=...`, from one seed and one set of
+  This page is written by `tta-bundles compare every_method`, from one seed and one set of
   defaults, which were chosen with these subjects in view. `results.md` describes the cohorts. They are small, and are not
-  the papers' data sets. Each cohort's classes and distances are in `results_papers.csv`.
-
-  Hardware: an AMD EPYC (Zen 3, float32), one thread for each of two workers, with the versions in `constraints.txt`.
+  the papers' data sets. Each cohort's classes and distances are in `results.csv`.
 cohorts:
   LGE: {test: cardiac/lge_test, source: cardiac/bssfp_train, target: cardiac/lge_train, group: Main, values: &heart {task: cardiac}}
   HK: &hk {test: prostate/hk_test, source: prostate/runmc_train, target: prostate/hk_test, group: Main, unit: vox, values: {task: prostate}}
