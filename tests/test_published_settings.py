@@ -146,7 +146,9 @@ def test_finetuning_is_adam_on_the_clones_of_the_papers_search(vae_checkpoint, s
     run_bundle("ssda_minus", "train", profile="paper", output_dir=tmp_path, **settings)
     assert {step[:3] for step in steps} == {(torch.optim.SGD, 0.01, 0), (torch.optim.Adam, 4e-4, 0)}
     assert dtypes == {torch.float32}
-    recorded = load_model(tmp_path).card.training["finetuned"]
+    card = load_model(tmp_path).card
+    assert card.finetuned_on == "clones"
+    recorded = card.training["finetuned"]
     assert recorded.items() >= {"loss": "cross_entropy", "source_weight": 0}.items()
 
 

@@ -16,6 +16,8 @@ from .no_adap import SourceInferer
 from .results import Case, Outcome
 from .stages import lacking
 
+CLONE_SHARES = {"clones": 1.0, "blends": 0.5, "scans": 0.0}  # by `finetuned_on`; the scan makes up the rest
+
 
 class CloneInferer(SourceInferer):
     """Find each slice's source-like clone with the model's VAE, and segment the clones.
@@ -54,7 +56,7 @@ class CloneInferer(SourceInferer):
         return super().settings | {"schedule": vars(self.profile), "distance": self.distance_name}
 
     def check(self, model: Segmenter) -> None:
-        if self._clones(model):
+        if self._clone_share(model):
             require_vae(model)
         if self.finetuned and model.finetuned is None:
             raise lacking(model, "was never fine-tuned", "ssda_minus", "LABELLED_TARGET_SUBJECTS")
@@ -66,13 +68,14 @@ class CloneInferer(SourceInferer):
 
     def clone(self, model: Segmenter, slices: Tensor) -> tuple[Tensor, History]:
         """What the segmenter is shown."""
-        if not self._clones(model):
+        if not (share := self._clone_share(model)):
             return slices, History()
         search = {"distance": self.distance, "search": self.profile, "handlers": self.handlers, "seed": self.seed}
-        return find_clones(require_vae(model), slices, **search)  # type: ignore[arg-type]
+        clones, history = find_clones(require_vae(model), slices, **search)  # type: ignore[arg-type]
+        return clones.lerp_(slices, 1 - share), history
 
-    def _clones(self, model: Segmenter) -> bool:
-        return not (self.finetuned and model.card.finetuned_on == "scans")
+    def _clone_share(self, model: Segmenter) -> float:
+        return CLONE_SHARES[model.card.finetuned_on] if self.finetuned and model.card.finetuned_on else 1
 
 
 def require_vae(model: Segmenter) -> EdgeVAE:

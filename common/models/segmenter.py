@@ -32,7 +32,7 @@ class ModelCard(Classes, ABC):
     Attributes:
         channels: of a scan; 0 if that is unknown.
         vae: the keyword arguments of its `EdgeVAE`, if it has one.
-        finetuned_on: `clones` or `scans`, if it has a second segmenter that was fine-tuned on target labels.
+        finetuned_on: `clones`, `scans` or `blends` of the two, if a second segmenter was fine-tuned on target labels.
         denoiser: the keyword arguments of its `Denoiser`, if it has one.
         training: by stage, how we trained it, for people to read.
     """

@@ -20,12 +20,15 @@ from ..engine.scan import Scan
 from ..errors import InputError
 from ..methods.latent_clone import CloneInferer, require_vae
 from ..models.segmenter import Segmenter
-from ..settings import as_count, as_flag, as_number
+from ..settings import as_choice, as_count, as_flag, as_number
 from .losses import LabelLoss
 from .profiles import FAST, TrainingProfile
 
+# A clone drops the target's contrast, from which labels could teach the most. A blend with the scan keeps some.
+SHOWN = {"fast": "blends", "paper": "clones"}
 
-def add_finetuned(*, model: Segmenter, clone: bool = True) -> Segmenter:
+
+def add_finetuned(*, model: Segmenter, clone: bool = True, profile: str = "fast") -> Segmenter:
     """Give the model a copy of its source segmenter, its only trainable part.
 
     Args:
@@ -33,7 +36,8 @@ def add_finetuned(*, model: Segmenter, clone: bool = True) -> Segmenter:
     """
     if clone := as_flag("clone", clone):
         require_vae(model)
-    model.card = replace(model.card, finetuned_on="clones" if clone else "scans")
+    shown = as_choice("profile", profile, SHOWN)
+    model.card = replace(model.card, finetuned_on=shown if clone else "scans")
     model.requires_grad_(False)
     model.finetuned = copy.deepcopy(model.segmenter).requires_grad_()
     return model

@@ -9,7 +9,7 @@ import pytest
 import torch
 from skimage.metrics import structural_similarity
 
-from common import load_model
+from common import CloneInferer, load_model
 from common.methods.latent_search import DISTANCES, RANGE, SEARCHES, find_clones
 
 from ..support import FIRST, dice, inferer, mask, report, scan_path, volume, voxels
@@ -95,3 +95,13 @@ def test_a_checkpoint_that_lacks_a_part_gets_the_command_to_add_it(
     config, named = re.search(r"--config_file (.+) --checkpoint (.+) --dataset_dir", str(ending.value)).groups()
     assert config.endswith(f"{bundle}/configs/train.yaml")
     assert shlex.split(named) == [str(given)]
+
+
+@pytest.mark.parametrize(("learnt_on", "share"), [(None, 0.5), ("clones", 1.0)])
+def test_a_finetuned_segmenter_is_shown_what_it_learnt_on(finetuned_checkpoint, learnt_on, share):
+    """By default, that is half the clone and half the scan. Models of format 1 learnt on clones."""
+    model, slices = load_model(finetuned_checkpoint), torch.randn(2, 1, 32, 32, generator=torch.Generator())
+    model.card = replace(model.card, finetuned_on=learnt_on or model.card.finetuned_on)
+    clones, shown = (CloneInferer(finetuned=finetuned).clone(model, slices)[0] for finetuned in (False, True))
+    assert not torch.allclose(clones, slices, atol=0.1)
+    torch.testing.assert_close(shown, share * clones + (1 - share) * slices)

@@ -10,7 +10,7 @@ output_dir: null          # gets the model; after a kill, the same command resum
 profile: fast             # or paper: the published settings. Comments give the defaults of fast | paper
 global_loss: true         # on whole clones
 local_loss: true          # on clones cut down to one class's dilated mask
-clone: true               # false fine-tunes on the scans themselves, as a control
+clone: true               # half clone, half scan | the clone alone; false fine-tunes on the scans themselves
 augmentation: $@defaults.augmentation  # robust | paper: affine only
 loss: $@defaults.loss       # dice_ce | cross_entropy: the global loss
 epochs: null              # of 100 steps for each fold; null is 3 on a CPU and 10 on a GPU
@@ -47,6 +47,7 @@ network_def:
   _target_: common.training.add_finetuned
   model: "@source"
   clone: "@clone"
+  profile: "@profile"
 network: {_target_: common.training.place, network: "@network_def", device: "@device"}
 torch_device: {_target_: common.settings.as_device, device: "@device"}
 
