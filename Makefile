@@ -55,8 +55,9 @@ results: install
 	cp $(WORK)/results.md docs/results_sites.md
 	$(BIN)/tta-bundles compare sites --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}" --workers 2 --tables 4,6
 	cp $(WORK)/results.md docs/results_labels.md
-	$(BIN)/tta-bundles compare seven_shifts --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}"
-	cp $(WORK)/results.md docs/results_papers.md
+	$(BIN)/tta-bundles compare shape_moments --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}" --workers 2
+	cp $(WORK)/results.md docs/results_moments.md
+	cp $(WORK)/results.csv docs/results_moments.csv
 	$(BIN)/tta-bundles compare clones --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}" --workers 2
 	cp $(WORK)/results.md docs/results_clones.md
 	$(BIN)/python -m tests.benchmarks.metadata $(DATA) $(WORK)

@@ -22,15 +22,15 @@ models:
 
 tables:
   - title: The search, and the gap to the Oracle
-    text: The labels are those of a separate cohort. The Oracle is trained from scratch, on all of it.
+    text: |
+      The labels are those of a separate cohort. The Oracle is trained from scratch, on all of it. SSDA⁻'s mean of clone and
+      scan was chosen on FLAIR and CT to MR.
     detail: false
     rows:
       NoAdap: &no_adap {bundle: no_adap, model: paper}
       Clone, no search: {bundle: latent_clone, model: vae, steps: 0}
       Clone: &clone {bundle: latent_clone, model: vae}
       Clone, 20 steps: {<<: *clone, steps: 20}
-      Clone, L1 distance: {<<: *clone, distance: l1}
-      Clone, L2 distance: {<<: *clone, distance: l2}
       SSDA⁻: &finetuned {bundle: ssda_minus, model: ssda_5}
       Plain fine-tuning: {bundle: ssda_minus, model: plain}
       Oracle: {bundle: no_adap, model: oracle}
@@ -41,6 +41,8 @@ tables:
     rows:
       NoAdap: *no_adap
       Clone, no edges: {<<: *clone, model: no_edges}
+      Clone, L1 distance: {<<: *clone, distance: l1}
+      Clone, L2 distance: {<<: *clone, distance: l2}
       Clone: *clone
       With the global loss: {<<: *finetuned, model: global_only}
       With the global and local losses: *finetuned

@@ -2,7 +2,7 @@
 
     python -m tests.benchmarks.recipe DATA WORK
 
-DATA holds the cohorts of docs/results.md. WORK is that experiment's output folder, whose models and masks are made if
+DATA holds the cohorts of docs/results.md. WORK is the output folder of `compare`, whose models and masks are made if
 they are missing.
 """
 
@@ -42,7 +42,7 @@ def baseline_seconds(volume, network):
 def main(data, work):
     keep_freed_memory()  # as the command line does; the baseline gains from it too
     hardware()
-    experiment, data = read_experiment("seven_shifts"), Path(data).resolve()
+    experiment, data = read_experiment("shape_moments"), Path(data).resolve()
     runs = Runs(experiment, data, Path(work).resolve(), {"train": {}, "inference": {"html": False}})
     columns = "Baseline s", "`fast` s", "Times as fast", "Unadapted Dice", "`paper` Dice", "`fast` Dice"
     head("`ttas_rc` against the paper's recipe", "Cohort", *columns)
