@@ -10,6 +10,13 @@ cohorts:
   FLAIR: {test: brain/flair_test, source: brain/t2_train, target: brain/flair_train, group: Shifts}
   CT to MR: {test: abdomen/mr_test, source: abdomen/ct_train, target: abdomen/mr_train, group: Shifts}
   MR to CT: {test: abdomen/ct_test, source: abdomen/mr_train, target: abdomen/ct_train, group: Shifts}
+  LGE: {test: cardiac/lge_test, source: cardiac/bssfp_train, target: cardiac/lge_train, group: Others}
+  T1: {test: brain/t1_test, source: brain/t2_train, target: brain/t1_train, group: Others}
+  T1ce: {test: brain/t1ce_test, source: brain/t2_train, target: brain/t1ce_train, group: Others}
+  ACDC: {test: cardiac/acdc_test, source: cardiac/bssfp_train, group: Others, unit: vox}
+  HK: &hk {test: prostate/hk_test, source: prostate/runmc_train, group: Others, unit: vox}
+  BIDMC: {<<: *hk, test: prostate/bidmc_test}
+  UCL: {<<: *hk, test: prostate/ucl_test}
 
 models:
   paper: {bundle: no_adap, data: source, augmentation: paper}
@@ -25,15 +32,27 @@ tables:
     text: |
       The labels are those of a separate cohort. The Oracle is trained from scratch, on all of it. SSDA⁻'s mean of clone and
       scan was chosen on FLAIR and CT to MR.
+    cohorts: [Shifts]
     detail: false
     rows:
       NoAdap: &no_adap {bundle: no_adap, model: paper}
-      Clone, no search: {bundle: latent_clone, model: vae, steps: 0}
+      Clone, no search: &encoded {bundle: latent_clone, model: vae, steps: 0}
       Clone: &clone {bundle: latent_clone, model: vae}
       Clone, 20 steps: {<<: *clone, steps: 20}
       SSDA⁻: &finetuned {bundle: ssda_minus, model: ssda_5}
-      Plain fine-tuning: {bundle: ssda_minus, model: plain}
+      Plain fine-tuning: &plain {bundle: ssda_minus, model: plain}
       Oracle: {bundle: no_adap, model: oracle}
+
+  - title: On the other seven shifts
+    text: ACDC and the prostate sites have no separate cohort to fine-tune on.
+    cohorts: [Others]
+    detail: false
+    rows:
+      NoAdap: *no_adap
+      Clone, no search: *encoded
+      Clone: *clone
+      SSDA⁻: *finetuned
+      Plain fine-tuning: *plain
 
   - title: The paper's ablation
     cohorts: [FLAIR]
