@@ -30,7 +30,7 @@ models:
 tables:
   - title: On ten shifts, and with none
     text: |
-      Main is the five shifts below. New is the heart with the whole chest in view, and the abdomen from CT to MR and back. Hard
+      Main is the first five shifts below. New is the heart with the whole chest in view, and the abdomen from CT to MR and back. Hard
       is a T2 tumor model on T1 and T1ce. Unshifted is other subjects of four of the sources.
     detail: false
     groups: true
@@ -43,8 +43,8 @@ tables:
       ttas_rc, tagged: &tagged {<<: *rc, tags: labels}
 
   - title: With the paper's tags and comparators
-    text: "`adami` is fitted on other scans of the site or, for the prostate, on the test scans."
-    cohorts: [Main]
+    text: "`adami` is fitted on other scans of the site or, for the prostate and ACDC, on the test scans."
+    cohorts: [Main, New, Hard]
     detail: false
     rows:
       NoAdap: *no_adap
