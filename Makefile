@@ -51,6 +51,7 @@ bench: install
 results: install
 	$(BIN)/tta-bundles compare ten_shifts --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}" --workers 2
 	cp $(WORK)/results.md docs/results.md
+	cp $(WORK)/results.csv docs/results.csv
 	$(BIN)/tta-bundles compare sites --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}" --workers 2 --tables 1,2,3,5
 	cp $(WORK)/results.md docs/results_sites.md
 	$(BIN)/tta-bundles compare sites --dataset_dir $(DATA) --output_dir $(WORK) --inference "{html: False}" --workers 2 --tables 4,6

@@ -2,7 +2,9 @@
 title: Results on other people's bundles
 text: |
   This page is written by `tta-bundles compare stock_bundles`, through `make results DATA=...`, from one seed. The cohorts
-  and the hardware are those of `results.md`, and some of the defaults were chosen on them.
+  are those of `results.md`, and some of the defaults were chosen on them.
+
+  Hardware: an AMD EPYC (Zen 5, native bfloat16).
 cohorts:
   HK: {test: prostate/hk_test, unit: vox}
   BIDMC: {test: prostate/bidmc_test, unit: vox}

@@ -3,7 +3,7 @@ title: Results
 text: |
   This page is written by `tta-bundles compare ten_shifts --workers 2`, through `make results DATA=...`, from one seed and
   one set of defaults. Retraining a source model moves a mean by about two points. These are not the papers' data sets, so
-  nothing here reproduces their tables.
+  nothing here reproduces their tables. [The CSV](results.csv) has each cohort's classes and distances.
 
   What is held out: each task is scored by a judge that was fitted on the other three, and never on MR to CT. The design of
   auto, its 15 numbers, the warning's thresholds and the robust recipe were chosen with these subjects in view.
@@ -16,7 +16,7 @@ text: |
   2017. Four abdominal organs: between CT (18) and MR (8). BTCV, Landman et al., MICCAI 2015; CHAOS, Kavur et al., Medical
   Image Analysis 2021. The scans are not distributed with this project.
 
-  Hardware: an AMD EPYC (Zen 5, native bfloat16), one thread for each of two workers, with the versions in `constraints.txt`.
+  Hardware: an Intel Xeon (Skylake, 2 GHz, float32), one thread for each of two workers, with the versions in `constraints.txt`.
   The machine is shared, and the same run can take twice as long: for speed, see [performance](performance.md).
 cohorts:
   LGE: {test: cardiac/lge_test, source: cardiac/bssfp_train, group: Main, values: &heart {task: cardiac}}
@@ -48,74 +48,44 @@ models:
   robust: {bundle: no_adap, data: source}
 
 tables:
-  - title: Three kinds of source model
+  - title: Our source models
     text: |
-      Each method stands under the unadapted model with the same weights, and is harmed or not against it. The nnU-Nets are
-      small, and exist for the prostate and for CT. They are given their `orientation`, and their priors file is measured on their training labels.
+      Main is LGE, the three prostate sites and FLAIR. New is ACDC, and the abdomen both ways. Hard is T1 and T1ce. Unshifted is
+      other subjects of four of the sources. `paper` and `robust` are the [augmentation](training.md) that a model was trained with.
+      The papers' methods are on the pages for [shape moments](results_moments.md) and [clones](results_clones.md).
     detail: false
+    groups: true
     harm: [Main, New, Hard, Unshifted]
     rows:
       paper: &paper {bundle: no_adap, model: paper, baseline: paper, "inferer#calibration": "without_{task}"}
-      paper, tagged ttas_rc: {<<: *paper, bundle: ttas_rc, tags: labels, cohorts: [Main, New]}
       paper, auto: &auto {<<: *paper, bundle: auto}
       robust: &robust {<<: *paper, model: robust, baseline: robust}
-      robust, tagged ttas_rc: {<<: *robust, bundle: ttas_rc, tags: labels, cohorts: [Main, New]}
       robust, auto: {<<: *robust, bundle: auto}
-      nnU-Net: &nnunet
-        {bundle: no_adap, checkpoint: "{nnunet}", orientation: "{axes}", baseline: nnU-Net, "inferer#calibration": "without_{task}"}
+
+  - title: Two small nnU-Nets
+    text: |
+      One was trained on RUNMC and one on CT. They are given their `orientation`, and the priors file is measured on their training labels.
+    cohorts: [HK, BIDMC, UCL, CT to MR, RUNMC, CT]
+    detail: false
+    harm: [HK, BIDMC, UCL, CT to MR, RUNMC, CT]
+    rows:
+      nnU-Net: &nnunet {bundle: no_adap, checkpoint: "{nnunet}", orientation: "{axes}", "inferer#calibration": "without_{task}"}
       nnU-Net, tagged ttas_rc: {<<: *nnunet, bundle: ttas_rc, tags: labels, cohorts: [Main, New]}
       nnU-Net, auto: {<<: *nnunet, bundle: auto}
       nnU-Net, auto, priors file: {<<: *nnunet, bundle: auto, measure: source}
 
   - title: The parts of auto
-    text: Each row takes one part from auto on the paper models.
+    text: |
+      Each row takes one part from auto on the `paper` models. Where an organ lies has no weight here, since only the abdomen
+      teaches a judge that, and the abdomen is scored by one that never saw it.
     cohorts: [LGE, BIDMC, CT to MR]
     detail: false
     rows:
       NoAdap: {<<: *paper, baseline: NoAdap}
       auto: &whole {<<: *auto, baseline: NoAdap}
       No statistics: {<<: *whole, "inferer#stages#0": []}
-      No shading or curves: {<<: [&as_it_is {"inferer#stages#1": [], "inferer#stages#2": []}, *whole]}
+      No shading or curves: {<<: *whole, "inferer#stages#1": [], "inferer#stages#2": []}
       No scales or turns: {<<: *whole, "inferer#stages#3": []}
       No intensity cue: {<<: *whole, "inferer#tuning#appearance": 0}
       No shape correction: {<<: *whole, "inferer#tuning#shape": 0}
       No steps on the weights: {<<: *whole, steps: 0}
-      No places:
-        <<: *whole
-        cohorts: [CT to MR]
-        priors: &no_places {1: &nowhere {place: null}, 2: *nowhere, 3: *nowhere, 4: *nowhere}
-
-  - title: Shading and curves, on the other models
-    cohorts: [BIDMC, FLAIR, CT to MR]
-    detail: false
-    rows:
-      robust: *robust
-      robust, auto: {<<: *robust, bundle: auto}
-      robust, auto, without them: {<<: [*as_it_is, *robust], bundle: auto}
-      nnU-Net: *nnunet
-      nnU-Net, auto: {<<: *nnunet, bundle: auto}
-      nnU-Net, auto, without them: {<<: [*as_it_is, *nnunet], bundle: auto}
-
-  - title: Places, with the default judge
-    text: |
-      Only the abdomen shows a judge that an organ can lie in the wrong place, so the judge above, which never saw one, gives
-      places no weight. This one was fitted on all tasks, CT to MR among them, but not on MR to CT.
-    cohorts: [CT to MR, MR to CT]
-    detail: false
-    harm: [CT to MR, MR to CT]
-    rows:
-      paper: &paper_all {bundle: no_adap, model: paper, baseline: paper}
-      paper, auto: {<<: *paper_all, bundle: auto}
-      paper, auto, no places: {<<: *paper_all, bundle: auto, priors: *no_places}
-      robust: &robust_all {bundle: no_adap, model: robust, baseline: robust}
-      robust, auto: {<<: *robust_all, bundle: auto}
-      robust, auto, no places: {<<: *robust_all, bundle: auto, priors: *no_places}
-
-  - title: The crop
-    text: On the robust model, which was trained on crops of the heart.
-    cohorts: [ACDC]
-    detail: false
-    rows:
-      NoAdap: &whole_chest {<<: *robust, baseline: NoAdap}
-      auto: {<<: *whole_chest, bundle: auto}
-      No crop: {<<: *whole_chest, bundle: auto, "inferer#tuning#fields": 0}
