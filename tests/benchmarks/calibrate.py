@@ -81,7 +81,8 @@ def fit(examples, kind):
 
 def main(data, work):
     experiment = read_experiment("ten_shifts")
-    runs, rows = Runs(experiment, Path(data), Path(work), {"train": {}, "inference": {}}), experiment.tables[0].rows
+    runs = Runs(experiment, Path(data), Path(work), {"train": {}, "inference": {}})
+    rows = {name: spec for table in experiment.tables for name, spec in table.rows.items()}
     pairs = [(rows[row], c) for row in ROWS[::-1] for name, c in experiment.cohorts.items() if name != "MR to CT"]
     pairs = [(spec, cohort) for spec, cohort in pairs if runs.applies(spec, cohort)]
     with mapper(2) as each:
